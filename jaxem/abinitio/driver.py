@@ -1,0 +1,149 @@
+"""The whole method: particles in, a map out."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+
+from jaxem.abinitio.iteration import Info, step
+from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
+from jaxem.abinitio.reconstruction import Progress, Reconstruction, half_sets, reconstruct
+from jaxem.abinitio.schedules import SCHEDULES, Schedule
+from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.state import Batch, init
+from jaxem.abinitio.transitions import begin_stage, impose_symmetry
+from jaxem.geometry import point_group
+from jaxem.imaging import Particles, Poses
+
+MIN_PARTICLES = 20
+MIN_DIAMETER_PX = 12
+_CACHE_BYTES = 256 << 20
+_SETTLED_FRACTION = 0.9
+
+
+class AbInitioResult(NamedTuple):
+    reconstruction: Reconstruction
+    poses: Poses
+    weights: Float[np.ndarray, " count"]
+    """Each particle's weight in the maps, from 0 for junk to 1."""
+    halves: Int[np.ndarray, " count"]
+    history: Info
+    """Each field has one entry per iteration."""
+    stage_of_iteration: Int[np.ndarray, " iterations"]
+    symmetry_correlation: float | None
+    """Between the symmetry mates of the C1 map, before the group was imposed."""
+
+
+def _check(particles: Particles, diameter_A: float) -> None:
+    least_A = MIN_DIAMETER_PX * particles.field_A / particles.box
+    if not least_A <= diameter_A <= 1.001 * particles.field_A:
+        raise ValueError(
+            f"A diameter of {diameter_A:g} Å does not suit images {particles.field_A:.1f} Å wide: it "
+            f"must lie between {least_A:.1f} Å and that width. Check the diameter and the pixel size."
+        )
+
+
+def _batches(source: Particles, pool: np.ndarray, stage: Stage) -> Iterator[Batch]:
+    """Samples in a fixed cycle, so that a particle's own noise has faded from the map when it returns."""
+    sample = min(stage.sample, len(pool))
+    cached = source.take(pool) if 4 * source.box**2 * len(pool) <= _CACHE_BYTES else None
+    for iteration in range(stage.iterations):
+        places = (iteration * sample + np.arange(sample)) % len(pool)
+        yield Batch(cached.take(places) if cached else source.take(pool[places]), pool[places])
+
+
+def _iteration_cost(stage: Stage) -> float:
+    """Rough relative work, for the progress bar."""
+    products = (
+        stage.trial_origins * stage.directions * stage.harmonics * (stage.rings + stage.harmonics)
+    )
+    return stage.sample * (products / 1500 + stage.box**2) + 6 * stage.box**3
+
+
+def abinitio(
+    particles: Particles,
+    diameter_A: float,
+    *,
+    symmetry: str = "C1",
+    schedule: str | Schedule = "default",
+    seed: int = 0,
+    contrast: Contrast = "auto",
+    halves: Int[ArrayLike, " count"] | None = None,
+    progress: Progress = lambda task, fraction: None,
+) -> AbInitioResult:
+    """Find a map and every particle's pose, given only the molecule's longest dimension.
+
+    The map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
+    """
+    group, diameter_A = point_group(symmetry), float(diameter_A)
+    _check(particles, diameter_A)
+    if isinstance(schedule, str):
+        if schedule not in SCHEDULES:
+            raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
+        schedule = SCHEDULES[schedule](particles, diameter_A, len(group) > 1)
+    progress("Reading particles", 0.0)
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(usable_images(particles)))
+    if len(order) < MIN_PARTICLES:
+        raise ValueError(
+            f"Only {len(order)} images are finite and not blank, and a run needs {MIN_PARTICLES} "
+            "at the very least. Give it more particles: a few thousand is usual."
+        )
+    halves = half_sets(particles.count, halves)
+    sign, window = (
+        contrast_sign(particles, diameter_A, contrast),
+        search_window(particles, diameter_A),
+    )
+
+    # The last entry stands for the final reconstruction.
+    costs = [stage.iterations * _iteration_cost(stage) for stage in schedule]
+    marks = np.cumsum([0, *costs, particles.count * schedule[-1].box ** 2])
+    marks = marks / marks[-1]
+
+    key, first = jax.random.key(seed), schedule[0]
+    start = next(
+        _batches(prepared(particles, sign, window, first.box), order[: first.sample], first)
+    )
+    state = init(key, start, halves, diameter_A)
+    history, stage_of_iteration, symmetry_correlation = [], [], None
+    for number, stage in enumerate(schedule):
+        if stage.symmetric and len(state.group) < len(group):
+            progress("Finding the symmetry axes", marks[number])
+            state, symmetry_correlation = impose_symmetry(
+                state, group, schedule[max(number - 1, 0)]
+            )
+        state = begin_stage(state, stage.box)
+        source = prepared(particles, sign, window, stage.box)
+        for iteration, batch in enumerate(_batches(source, order[: stage.pool], stage)):
+            done = np.interp(number + iteration / stage.iterations, np.arange(len(marks)), marks)
+            progress(f"Stage {number + 1} of {len(schedule)}", float(done))
+            state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
+            history.append(jax.device_get(info))
+            stage_of_iteration.append(number + 1)
+            if stage.stop_when_settled and history[-1].settled_fraction > _SETTLED_FRACTION:
+                break
+
+    poses, weights = jax.device_get((state.poses, state.weights))
+    del state
+    reconstruction = reconstruct(
+        particles,
+        poses,
+        symmetry=symmetry,
+        weights=weights,
+        halves=halves,
+        diameter_A=diameter_A,
+        limit_A=schedule[-1].lowpass_A[1] * 2 / 3,
+        contrast="white" if sign > 0 else "dark",
+        unit_variance=True,
+        progress=lambda task, done: progress(task, marks[-2] + done * (1 - marks[-2])),
+    )
+    return AbInitioResult(
+        reconstruction,
+        poses,
+        weights,
+        halves,
+        Info(*np.array(history).T),
+        np.array(stage_of_iteration),
+        None if symmetry_correlation is None else float(symmetry_correlation),
+    )

@@ -1,0 +1,90 @@
+"""One iteration: match a batch against the map, and fold it into the next map."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxem.abinitio.align import Fit, align_locally
+from jaxem.abinitio.insertion import insert_particles
+from jaxem.abinitio.reference import along_stage, make_reference
+from jaxem.abinitio.search import search_globally
+from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.state import Batch, State
+from jaxem.geometry import pose_change_deg
+from jaxem.maps import resolution_A
+
+_NOISE_MEMORY = 0.7
+_SETTLED_DEG = 0.5
+# Of the gain of a typical good particle, which is the upper quartile even when half are junk.
+_JUNK_GAIN, _JUNK_SOFTNESS = 0.7, 0.07
+
+
+class Info(NamedTuple):
+    """Diagnostics of one iteration."""
+
+    lowpass_A: Float[Array, ""]
+    resolution_A: Float[Array, ""]
+    """Where the running half maps' FSC falls under 0.5."""
+    direction_change_deg: Float[Array, ""]
+    """The median, since each particle was last seen."""
+    settled_fraction: Float[Array, ""]
+    kept_fraction: Float[Array, ""]
+    """The mean weight."""
+
+
+def particle_weights(fit: Fit, noise: Float[Array, " shells"]) -> Float[Array, " particles"]:
+    """Near 1 for particles, and near 0 for images that lack the map's detail or hold much else."""
+    misfit = jnp.mean(fit.noise[:, 1:] / noise[None, 1:], axis=1)
+    excess = jnp.maximum(misfit / jnp.median(misfit), 1)
+    gain = fit.gain / jnp.sqrt(excess)
+    typical = jnp.maximum(jnp.quantile(gain, 0.75), 1e-6)
+    return jax.nn.sigmoid((gain / typical - _JUNK_GAIN) / _JUNK_SOFTNESS) / excess
+
+
+@jax.jit
+def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[State, Info]:
+    """Find new poses for a batch, whose box must be that of the state, and update map and noise."""
+    search_key, align_key = jax.random.split(key)
+    particles, indices = batch
+    reference = make_reference(state, stage)
+
+    old = jax.tree.map(lambda field: field[indices], state.poses)
+    candidates = []
+    if stage.search != "local":
+        candidates.append(search_globally(search_key, particles, old, reference, state, stage))
+    if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
+        candidates.append(jax.tree.map(lambda field: field[:, None], old))
+    joined = jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *candidates)
+    new, fit = align_locally(align_key, particles, joined, reference, state, stage)
+
+    weights = jnp.where(stage.reject_junk, particle_weights(fit, state.noise), 1)
+    share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
+    memory = along_stage(stage.memory, state, stage)
+    sums = jax.tree.map(lambda part: memory * part, state.sums)
+    change_deg = jax.vmap(pose_change_deg, (0, 0, None))(old.rotations, new.rotations, state.group)
+    spread_A = jnp.sqrt(jnp.sum(share[:, None] * new.origins_A**2) / 2)
+    state = replace(
+        state,
+        sums=insert_particles(sums, particles, new, weights, state.halves[indices]),
+        noise=_NOISE_MEMORY * state.noise
+        + (1 - _NOISE_MEMORY) * jnp.sum(share[:, None] * fit.noise, axis=0),
+        poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),
+        weights=state.weights.at[indices].set(weights),
+        origin_spread_A=jnp.where(
+            stage.shift_grid > 1,
+            jnp.clip(spread_A, state.diameter_A / 50, state.diameter_A / 8),
+            state.origin_spread_A,
+        ),
+        thresholds_deg=(state.thresholds_deg + change_deg.mean(axis=0)) / 2,
+        iteration=state.iteration + 1,
+    )
+    return state, Info(
+        lowpass_A=state.field_A / reference.limit_shell,
+        resolution_A=resolution_A(reference.fsc, state.field_A, 0.5),
+        direction_change_deg=jnp.median(change_deg[:, 0]),
+        settled_fraction=jnp.mean(change_deg[:, 0] < _SETTLED_DEG),
+        kept_fraction=weights.mean(),
+    )

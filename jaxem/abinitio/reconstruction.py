@@ -1,0 +1,131 @@
+"""A map from particles whose poses are known."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxem.abinitio.insertion import insert_particles
+from jaxem.abinitio.prepare import Contrast, contrast_sign, fast_box, prepared, usable_images
+from jaxem.geometry import point_group
+from jaxem.imaging import Particles, Poses, fourier_crop
+from jaxem.maps import (
+    Sums,
+    empty_sums,
+    flatten_solvent,
+    fourier_correlation,
+    half_maps,
+    ml_map,
+    particle_mask,
+    resolution_A,
+    symmetrise_sums,
+)
+from jaxem.parallel import device_memory_bytes, stream
+
+Progress = Callable[[str, float], None]
+"""Called with what is being done, and the fraction of the whole job that is finished."""
+
+_PEAK_BYTES_PER_VOXEL = 400
+
+
+class Reconstruction(NamedTuple):
+    """Maps on the input's box and pixel size, with protein white."""
+
+    volume: Float[np.ndarray, "box box box"]
+    """ML-regularised, and not masked."""
+    half_maps: Float[np.ndarray, "2 box box box"]
+    """Unfiltered."""
+    pixel_size_A: float
+    fsc: Float[np.ndarray, " shells"]
+    """Of the half maps inside the spherical mask, out to the last shell that was reconstructed."""
+    usable: Bool[np.ndarray, " count"]
+    """False for blank or non-finite images, which were left out."""
+    contrast_sign: float
+    """−1 if the images show protein dark."""
+
+    @property
+    def field_A(self) -> float:
+        return len(self.volume) * self.pixel_size_A
+
+    def resolution_A(self, threshold: float = 0.143) -> float:
+        """Where the half maps' FSC falls under the threshold."""
+        return float(jax.jit(resolution_A)(self.fsc, self.field_A, threshold))
+
+
+_insert = jax.jit(insert_particles, donate_argnums=0)
+
+
+@partial(jax.jit, static_argnames="box")
+def _finish(
+    sums: Sums, group: Array, diameter_boxes: float, box: int
+) -> tuple[Array, Array, Array]:
+    sums = symmetrise_sums(sums, group)
+    halves = half_maps(sums)
+    mask = particle_mask(sums.box, diameter_boxes)
+    fsc = fourier_correlation(*(flatten_solvent(half, mask) for half in halves))
+
+    def at_full_size(volume: Array) -> Array:
+        return fourier_crop(volume, box) * sums.box / box
+
+    return at_full_size(ml_map(sums, fsc)), jax.lax.map(at_full_size, halves), fsc
+
+
+def half_sets(count: int, halves: Int[ArrayLike, " count"] | None) -> Int[np.ndarray, " count"]:
+    """The given half sets, checked, or else even and odd particles."""
+    halves = np.arange(count) % 2 if halves is None else np.asarray(halves)
+    if halves.shape != (count,) or set(np.unique(halves)) != {0, 1}:
+        raise ValueError(
+            f"Half sets need two particles or more, and a 0 or 1 for each of the {count}."
+        )
+    return halves.astype(np.int32)
+
+
+def reconstruct(
+    particles: Particles,
+    poses: Poses,
+    *,
+    symmetry: str = "C1",
+    weights: Float[ArrayLike, " count"] | None = None,
+    halves: Int[ArrayLike, " count"] | None = None,
+    diameter_A: float | None = None,
+    limit_A: float | None = None,
+    contrast: Contrast = "auto",
+    unit_variance: bool = False,
+    progress: Progress = lambda task, fraction: None,
+) -> Reconstruction:
+    """Solve equation 5 for the map and its half maps.
+
+    Poses must be on the axes of `symmetry`. `diameter_A` sets the mask for the FSC. Detail is kept
+    to `limit_A`, or by default as far toward Nyquist as the device's memory allows.
+    `unit_variance` gives all images one scale; otherwise the map projects to their own values.
+    """
+    group, count, field_A = point_group(symmetry), particles.count, float(particles.field_A)
+    poses = Poses(*(np.asarray(field, np.float32) for field in poses))
+    if poses.rotations.shape != (count, 3, 3) or poses.origins_A.shape != (count, 2):
+        raise ValueError(f"Expected rotations [{count}, 3, 3] and origins [{count}, 2].")
+    halves, usable = half_sets(count, halves), usable_images(particles)
+    if not usable.any():
+        raise ValueError("Every image is blank or not finite. Extract the particles again.")
+    weights = np.float32(usable) * np.asarray(1 if weights is None else weights, np.float32)
+    diameter_A = diameter_A or 0.9 * field_A
+    sign = contrast_sign(particles, diameter_A, contrast)
+
+    box = min(
+        particles.box, fast_box((0.6 * device_memory_bytes() / _PEAK_BYTES_PER_VOXEL) ** (1 / 3))
+    )
+    if limit_A:
+        box = min(box, fast_box(max(2 * field_A / limit_A + 2, 8)))
+    source, sums = prepared(particles, sign, particles.box, box, unit_variance), empty_sums(box)
+    for indices, valid in stream(count, 4 * particles.box**2):
+        progress("Reconstructing", indices[0] / count)
+        chosen = Poses(*(field[indices] for field in poses))
+        sums = _insert(
+            sums, source.take(indices), chosen, weights[indices] * valid, halves[indices]
+        )
+        jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
+    volume, pair, fsc = map(np.asarray, _finish(sums, group, diameter_A / field_A, particles.box))
+    progress("Reconstructing", 1.0)
+    return Reconstruction(volume, pair, field_A / particles.box, fsc, usable, sign)

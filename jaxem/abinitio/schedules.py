@@ -1,0 +1,157 @@
+"""The schedules on offer. Each is a tuple of stages, computed from the data's own dimensions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import ceil, pi
+from typing import NamedTuple
+
+from jaxem.abinitio.prepare import fast_box, search_window
+from jaxem.abinitio.stage import Stage
+from jaxem.imaging import Particles
+
+Schedule = tuple[Stage, ...]
+
+
+class _Scale(NamedTuple):
+    """Converts resolutions into array sizes for one data set."""
+
+    full_box: int
+    field_A: float
+    diameter_A: float
+
+    @classmethod
+    def of(cls, particles: Particles, diameter_A: float) -> "_Scale":
+        window = search_window(particles, diameter_A)
+        return cls(window, float(particles.field_A) * window / particles.box, diameter_A)
+
+    def attainable_A(self, resolution_A: float) -> float:
+        return max(resolution_A, self.field_A / (self.full_box // 2 - 1))
+
+    def shell(self, resolution_A: float) -> int:
+        return round(self.field_A / self.attainable_A(resolution_A))
+
+    def box(self, resolution_A: float) -> int:
+        return min(fast_box(2 * self.shell(resolution_A) + 2), self.full_box)
+
+    def harmonics(self, resolution_A: float, reach: float) -> int:
+        """Enough for density out to `reach` times the radius."""
+        return ceil(pi * reach * self.diameter_A / self.attainable_A(resolution_A)) + 2
+
+
+def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = False) -> Schedule:
+    """Find the shape with many small samples, settle every pose, then refine off the grid.
+
+    Limits are fractions of the diameter, since the number of views that a limit can tell apart,
+    and so the difficulty and the cost, depends on that ratio alone.
+    """
+    scale, count = _Scale.of(particles, diameter_A), particles.count
+    shape_A, settle_A, final_A = (max(diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
+    shape = Stage(
+        iterations=240,
+        sample=min(256, count),
+        pool=4000,
+        lowpass_A=(diameter_A / 5, shape_A),
+        box=scale.box(shape_A),
+        search="posterior",
+        regulariser="none",
+        directions=300,
+        rings=scale.shell(diameter_A / 7),
+        harmonics=scale.harmonics(diameter_A / 7, 0.8),
+        trial_origins=7,
+        shift_grid=7,
+        memory=(0.0, 0.4),
+        positive=True,
+        reject_junk=True,
+    )
+    sample = min(512, count)
+    settle = replace(
+        shape,
+        iterations=max(30, ceil(3 * count / sample)),
+        sample=sample,
+        pool=None,
+        lowpass_A=(shape_A, settle_A),
+        box=scale.box(settle_A),
+        regulariser="ml",
+        directions=700,
+        rings=scale.shell(diameter_A / 11),
+        harmonics=scale.harmonics(diameter_A / 11, 0.8),
+        trial_origins=4,
+        polish="pose",
+        memory=(0.5, 0.8),
+    )
+    sample = min(max(1024, count // 16), 8192, count)
+    refine = Stage(
+        iterations=max(8, ceil(2 * count / sample)),
+        sample=sample,
+        lowpass_A=(settle_A, final_A),
+        box=scale.box(final_A),
+        search="local",
+        regulariser="ml",
+        polish="pose",
+        memory=(1 - sample / count,) * 2,
+        positive=True,
+        reject_junk=True,
+        symmetric=True,
+    )
+    if not symmetric:
+        return shape, settle, refine
+    return (
+        shape,
+        replace(settle, iterations=20, pool=10_000),
+        replace(settle, symmetric=True),
+        refine,
+    )
+
+
+# Table 1: search, regulariser, shift search, directions, iterations.
+_TABLE_1 = (
+    ("hill_climbing", "none", False, 500, 20),
+    ("hill_climbing", "none", False, 500, 20),
+    ("hill_climbing", "ml", True, 1000, 17),
+    ("hill_climbing", "ml", True, 1000, 17),
+    ("table", "icm", True, 1000, 17),
+    ("table", "icm", True, 1000, 17),
+    ("table", "icm", True, 2500, 15),
+    ("table", "icm", True, 2500, 30),
+)
+
+
+def paper_schedule(particles: Particles, diameter_A: float, symmetric: bool = False) -> Schedule:
+    """The paper's Table 1, with uniform sampling of the particles.
+
+    Without 2D classes to set them, limits start at 20 Å and halve their gap to 6 Å at each stage.
+    """
+    scale = _Scale.of(particles, diameter_A)
+    limits_A = [scale.attainable_A(6 + 14 / 2**index) for index in range(7)] + [
+        scale.attainable_A(6)
+    ]
+    sample = min(25_000, ceil(0.9 * particles.count))
+    stages = []
+    for index, (search, regulariser, shifts, directions, iterations) in enumerate(_TABLE_1):
+        automatic, limit_A = index >= 6, limits_A[index]
+        stages.append(
+            Stage(
+                iterations=iterations,
+                sample=sample,
+                lowpass_A=(limits_A[index - 1] if automatic else limit_A, limit_A),
+                box=scale.box(2 * limit_A / 3),  # A pixel of a third of the limit.
+                search=search,
+                regulariser=regulariser,
+                directions=directions,
+                rings=scale.shell(limit_A),
+                harmonics=scale.harmonics(limit_A, 0.8),
+                shift_grid=5 if shifts else 1,
+                polish="shift" if shifts else "none",
+                automatic_lowpass=automatic,
+                memory=(1 - sample / particles.count if index >= 4 else 0.0,) * 2,
+                symmetric=symmetric and index >= 3,
+                stop_when_settled=True,
+            )
+        )
+    return tuple(stages)
+
+
+SCHEDULES: dict[str, Callable[[Particles, float, bool], Schedule]] = {
+    "default": default_schedule,
+    "paper": paper_schedule,
+}

@@ -1,0 +1,52 @@
+"""One row of a schedule."""
+
+from typing import Literal
+
+import equinox as eqx
+
+Search = Literal["posterior", "hill_climbing", "table", "local"]
+Regulariser = Literal["none", "ml", "icm"]
+Polish = Literal["none", "shift", "pose"]
+
+
+class Stage(eqx.Module):
+    """How to run some iterations. Stages whose static fields and sample agree share compiled code.
+
+    A pair of numbers gives the values at the first and last iteration, with even steps between.
+    """
+
+    iterations: int
+    sample: int
+    """Particles per iteration."""
+    lowpass_A: tuple[float, float]
+    """The finest detail that alignment may use."""
+    box: int = eqx.field(static=True)
+    """The size that images are downscaled to."""
+    search: Search = eqx.field(static=True)
+    """How directions are chosen: drawn from their posterior, by section 2.5, by section 2.4, or kept."""
+    regulariser: Regulariser = eqx.field(static=True)
+    directions: int = eqx.field(static=True, default=0)
+    """Over the whole sphere, before symmetry."""
+    rings: int = eqx.field(static=True, default=0)
+    """The shells on which all directions are scored."""
+    harmonics: int = eqx.field(static=True, default=0)
+    """The angular harmonics on those rings."""
+    trial_origins: int = eqx.field(static=True, default=1)
+    """The origins, around a particle's own, at which all directions are scored."""
+    shift_grid: int = eqx.field(static=True, default=1)
+    """The side of the grid of origins tried against each chosen view. 1 keeps the origin."""
+    polish: Polish = eqx.field(static=True, default="none")
+    """What is refined off the grid: nothing, the origin by L-BFGS, or the pose by Gauss–Newton."""
+    automatic_lowpass: bool = eqx.field(static=True, default=False)
+    """Let the half maps choose the limit between the two of `lowpass_A` (section 2.7)."""
+    memory: tuple[float, float] = (0.0, 0.0)
+    """The share of the running sums that outlives an iteration."""
+    positive: bool = False
+    """Clip the reference at the solvent level."""
+    reject_junk: bool = False
+    symmetric: bool = False
+    """Impose the point group. Its axes are found before the first stage that does."""
+    pool: int | None = None
+    """Draw samples from only this many particles, so that each is seen again soon."""
+    stop_when_settled: bool = False
+    """End once 90% of a sample keep their direction."""

@@ -1,0 +1,95 @@
+"""Image formation and its inverse: Fourier layout, CTF, NUDFT, projection, likelihood, shifts."""
+
+from jaxem.imaging.ctf import CTF, NO_CTF, apply_ctf, electron_wavelength_A, evaluate_ctf
+from jaxem.imaging.fourier import (
+    fourier_crop,
+    fourier_shift,
+    frequency_axes,
+    frequency_radius,
+    phasor,
+    resize_spectrum,
+    rewindow,
+    shell_index,
+    shell_mean,
+    sin_turns,
+    to_fourier,
+    to_real,
+)
+from jaxem.imaging.likelihood import (
+    direction_log_likelihood,
+    log_likelihood,
+    orientation_log_likelihood,
+)
+from jaxem.imaging.noise import noise_spectrum, noise_weights
+from jaxem.imaging.particles import Particles, Poses
+from jaxem.imaging.polar import (
+    angular_correlation,
+    angular_harmonics,
+    peak_correlation,
+    polar_nudft,
+)
+from jaxem.imaging.projection import (
+    OVERSAMPLING,
+    backproject,
+    complete_friedel_plane,
+    extract_slice,
+    insert_slices,
+    interpolate_spectrum,
+    oversampled_spectrum,
+    project,
+    slice_points,
+    volume_from_slices,
+)
+from jaxem.imaging.refine import refine_pose
+from jaxem.imaging.samples import Samples, disc_samples, disc_transform, polar_samples
+from jaxem.imaging.shifts import centring_phase, search_shift, shift_gradient, shift_log_likelihood
+
+__all__ = [
+    "CTF",
+    "NO_CTF",
+    "OVERSAMPLING",
+    "Particles",
+    "Poses",
+    "Samples",
+    "angular_correlation",
+    "angular_harmonics",
+    "apply_ctf",
+    "backproject",
+    "centring_phase",
+    "complete_friedel_plane",
+    "direction_log_likelihood",
+    "disc_samples",
+    "disc_transform",
+    "electron_wavelength_A",
+    "evaluate_ctf",
+    "extract_slice",
+    "fourier_crop",
+    "fourier_shift",
+    "frequency_axes",
+    "frequency_radius",
+    "insert_slices",
+    "interpolate_spectrum",
+    "log_likelihood",
+    "noise_spectrum",
+    "noise_weights",
+    "orientation_log_likelihood",
+    "oversampled_spectrum",
+    "peak_correlation",
+    "phasor",
+    "polar_nudft",
+    "polar_samples",
+    "project",
+    "refine_pose",
+    "resize_spectrum",
+    "rewindow",
+    "search_shift",
+    "shell_index",
+    "shell_mean",
+    "shift_gradient",
+    "shift_log_likelihood",
+    "sin_turns",
+    "slice_points",
+    "to_fourier",
+    "to_real",
+    "volume_from_slices",
+]

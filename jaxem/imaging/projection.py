@@ -1,0 +1,153 @@
+"""Projection by the Fourier slice theorem, and its adjoint.
+
+Slices are interpolated trilinearly on the spectrum of the zero-padded map. The blur that this
+causes is undone beforehand, in real space.
+"""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Complex, Float, Inexact, Int
+
+from jaxem.imaging.fourier import rewindow, to_fourier, to_real
+from jaxem.imaging.samples import disc_samples, disc_transform
+
+OVERSAMPLING = 2
+
+
+def _interpolation_falloff(box: int) -> Float[Array, "box box box"]:
+    """The real-space envelope of trilinear interpolation on the oversampled grid."""
+    profile = jnp.sinc((jnp.arange(box) - box // 2) / (OVERSAMPLING * box)) ** 2
+    return profile[:, None, None] * profile[None, :, None] * profile[None, None, :]
+
+
+def oversampled_spectrum(
+    volume: Float[ArrayLike, "box box box"],
+) -> Complex[Array, "grid grid half"]:
+    """The spectrum that `extract_slice` reads. Its slices are sums along z, in voxels."""
+    box = np.shape(volume)[0]
+    corrected = volume * (box * OVERSAMPLING**3 / _interpolation_falloff(box))
+    return to_fourier(rewindow(corrected, OVERSAMPLING * box))
+
+
+def volume_from_slices(spectrum: Complex[Array, "grid grid half"]) -> Float[Array, "box box box"]:
+    """The map behind an oversampled spectrum that was gathered by `insert_slices`."""
+    box = len(spectrum) // OVERSAMPLING
+    return rewindow(to_real(spectrum), box) / (box * OVERSAMPLING**3 * _interpolation_falloff(box))
+
+
+def slice_points(
+    rotation: Float[ArrayLike, "3 3"], frequencies: Float[ArrayLike, "2 *points"]
+) -> Float[Array, "3 *points"]:
+    """Rᵀ (kx, ky, 0): where an image's frequencies lie in the map's spectrum."""
+    kx, ky = jnp.asarray(frequencies)
+    return jnp.stack([x * kx + y * ky for x, y, _ in jnp.asarray(rotation).T])
+
+
+def _locate(
+    points: Float[Array, "3 *points"], grid: int
+) -> tuple[list[Int[Array, "*points"]], list[Float[Array, "*points"]], Bool[Array, "*points"]]:
+    """Each point's cell and place in it, as [z, y, x], and whether its Friedel mate stands in."""
+    mated = points[0] < 0
+    x, y, z = (jnp.where(mated, -OVERSAMPLING, OVERSAMPLING) * axis for axis in points)
+    position = [z + grid // 2, y + grid // 2, x]
+    last = [grid - 2, grid - 2, grid // 2 - 1]
+    cell = [jnp.clip(p.astype(int), 0, end) for p, end in zip(position, last, strict=True)]
+    return cell, [p - c for p, c in zip(position, cell, strict=True)], mated
+
+
+def interpolate_spectrum(
+    spectrum: Inexact[Array, "grid grid half"], points: Float[Array, "3 *points"]
+) -> Inexact[Array, "*points"]:
+    """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
+    grid, _, half = spectrum.shape
+    (z, y, x), fractions, mated = _locate(points, grid)
+    first = (z * grid + y) * half + x
+    entries = spectrum.ravel().at
+    corners = [
+        entries[first + (dz * grid + dy) * half + dx].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
+        for dz, dy, dx in itertools.product((0, 1), repeat=3)
+    ]
+
+    def blend(values: list[Array]) -> Array:
+        for fraction in reversed(fractions):
+            values = [
+                a + fraction * (b - a) for a, b in zip(values[::2], values[1::2], strict=True)
+            ]
+        return values[0]
+
+    real = blend([corner.real for corner in corners])
+    if not jnp.iscomplexobj(spectrum):
+        return real
+    imag = blend([corner.imag for corner in corners])
+    return jax.lax.complex(real, jnp.where(mated, -imag, imag))
+
+
+def extract_slice(
+    spectrum: Complex[Array, "grid grid half"],
+    rotation: Float[ArrayLike, "3 3"],
+    frequencies: Float[ArrayLike, "2 *points"],
+) -> Complex[Array, "*points"]:
+    """℘(V, o): the spectrum of a projection at any (kx, ky) below Nyquist, in cycles per box."""
+    return interpolate_spectrum(spectrum, slice_points(rotation, frequencies))
+
+
+def insert_slices(
+    sums: Inexact[Array, "maps grid grid half"],
+    values: Inexact[Array, "images points"],
+    rotations: Float[ArrayLike, "images 3 3"],
+    frequencies: Float[ArrayLike, "2 points"],
+    targets: Int[ArrayLike, " images"],
+) -> Inexact[Array, "maps grid grid half"]:
+    """℘ᵀ: add each image's values to the oversampled grid that its target names.
+
+    The sums lack the Friedel mates on the plane kx = 0 until `complete_friedel_plane`.
+    """
+    points = jax.vmap(slice_points, (0, None), 1)(rotations, frequencies)
+    cell, fractions, mated = _locate(points, sums.shape[1])
+    z, y, x = (jnp.stack([1 - fraction, fraction], axis=-1) for fraction in fractions)
+    shares = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
+    updates = shares * jnp.where(mated, values.conj(), values)[..., None, None, None]
+    starts = jnp.stack(
+        [jnp.broadcast_to(jnp.asarray(targets)[:, None], mated.shape), *cell], axis=-1
+    )
+    # One 2 × 2 × 2 window per point is much faster than eight single entries.
+    windows = jax.lax.ScatterDimensionNumbers((2, 3, 4), (0,), (0, 1, 2, 3))
+    return jax.lax.scatter_add(sums, starts, updates, windows, mode="promise_in_bounds")
+
+
+def complete_friedel_plane(
+    sums: Inexact[Array, "grid grid half"],
+) -> Inexact[Array, "grid grid half"]:
+    """Add what the inserted points' Friedel mates contribute, which falls on the plane kx = 0."""
+    return sums.at[1:, 1:, 0].add(sums[:0:-1, :0:-1, 0].conj())
+
+
+def project(
+    volume: Float[ArrayLike, "box box box"], rotation: Float[ArrayLike, "3 3"]
+) -> Float[Array, "box box"]:
+    """The sum of the rotated map along z. Under `vmap` over rotations, the 3D FFT is shared."""
+    box = np.shape(volume)[0]
+    samples = disc_samples(box)
+    values = samples.area * extract_slice(
+        oversampled_spectrum(volume), rotation, samples.frequencies
+    )
+    kx, ky = samples.frequencies.astype(np.int32)
+    half = jnp.zeros((box, box // 2 + 1), values.dtype).at[ky + box // 2, kx].set(values)
+    return to_real(half.at[1:, 0].add(half[:0:-1, 0].conj()))
+
+
+def backproject(
+    images: Float[ArrayLike, "images box box"], rotations: Float[ArrayLike, "images 3 3"]
+) -> Float[Array, "box box box"]:
+    """The adjoint of `project`, summed over images."""
+    count, box, _ = np.shape(images)
+    samples, grid = disc_samples(box), OVERSAMPLING * box
+    values = samples.area[None] * jax.vmap(disc_transform)(images)
+    empty = jnp.zeros((1, grid, grid, grid // 2 + 1), values.dtype)
+    sums = insert_slices(empty, values, rotations, samples.frequencies, jnp.zeros(count, int))
+    return box * OVERSAMPLING**3 * volume_from_slices(complete_friedel_plane(sums[0]))

@@ -1,0 +1,64 @@
+"""What a file holds, from its metadata alone."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxem.io.mrc import MRC_SUFFIXES, read_layout
+from jaxem.io.particles import open_images
+from jaxem.io.relion import ParticleTables
+
+_OPTICS = {
+    "group": "rlnOpticsGroup",
+    "voltage_kV": "rlnVoltage",
+    "spherical_aberration_mm": "rlnSphericalAberration",
+    "amplitude_contrast": "rlnAmplitudeContrast",
+    "pixel_size": "rlnImagePixelSize",
+}
+
+
+def _describe_mrc(path: Path) -> dict[str, Any]:
+    layout = read_layout(path)
+    is_stack = path.suffix.lower() == ".mrcs" or layout.shape[0] == 1
+    return {
+        "count": layout.shape[0] if is_stack else 1,
+        "shape": list(layout.shape[1:]) if is_stack else [layout.shape[a] for a in layout.axes],
+        "pixel_size": layout.pixel_size_A,
+        "optics": [],
+    }
+
+
+def _image_shape(tables: ParticleTables) -> list[int] | None:
+    if tables.has("rlnImageSize"):
+        sizes = np.unique(tables.numbers("rlnImageSize"))
+        return [int(sizes[0])] * 2 if len(sizes) == 1 else None
+    try:
+        return list(open_images(tables).shape[1:])
+    except FileNotFoundError:
+        return None
+
+
+def _describe_star(path: Path) -> dict[str, Any]:
+    tables = ParticleTables.read(path)
+    sizes = tables.pixel_sizes_A()
+    columns = {name: tables.numbers(label) for name, label in _OPTICS.items() if tables.has(label)}
+    groups = zip(
+        *np.unique(np.array(list(columns.values())).T, axis=0, return_counts=True), strict=True
+    )
+    return {
+        "count": tables.count,
+        "shape": _image_shape(tables),
+        "pixel_size": round(sizes[0], 6)
+        if sizes is not None and np.ptp(sizes) < 1e-3 * sizes[0]
+        else None,
+        "optics": [
+            dict(zip(columns, row.tolist(), strict=True), count=int(n)) for row, n in groups
+        ],
+    }
+
+
+def describe_file(path: Path | str) -> dict[str, Any]:
+    """`count`, `shape`, `pixel_size` and `optics`. What is unknown, or not one value, is None."""
+    path = Path(path)
+    return _describe_mrc(path) if path.suffix.lower() in MRC_SUFFIXES else _describe_star(path)

@@ -1,0 +1,95 @@
+"""MRC maps and image stacks."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import mrcfile
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+
+MRC_SUFFIXES = (".mrc", ".mrcs", ".map")
+
+
+class MrcLayout(NamedTuple):
+    """What a header says, checked against the size of its file."""
+
+    path: Path
+    shape: tuple[int, int, int]
+    """Sections, rows and columns, as stored."""
+    axes: tuple[int, ...]
+    """The transposition that gives [z, y, x]."""
+    dtype: np.dtype
+    offset_bytes: int
+    pixel_size_A: float | None
+
+    def memmap(self) -> np.ndarray:
+        return np.memmap(self.path, self.dtype, "r", self.offset_bytes, self.shape)
+
+
+def read_layout(path: Path) -> MrcLayout:
+    """Read the header alone. Sloppy headers pass if the data they describe is there."""
+    path = Path(path)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+            mrcfile.mrcfile.MrcFile(path, permissive=True, header_only=True) as mrc,
+        ):
+            header = mrc.header
+        dtype = mrcfile.utils.data_dtype_from_header(header)
+    except ValueError as error:
+        raise ValueError(f"{path} is not an uncompressed MRC file ({error}).") from None
+    sections, rows, columns = int(header.nz), int(header.ny), int(header.nx)
+    if min(sections, rows, columns) < 1 or dtype.kind == "c":
+        raise ValueError(f"{path} holds no real-valued images. Export it again as MRC.")
+    offset = header.nbytes + int(header.nsymbt)
+    expected, size = offset + sections * rows * columns * dtype.itemsize, path.stat().st_size
+    if size < expected:
+        raise ValueError(
+            f"{path} is truncated: its header describes {expected:,} bytes, and it has {size:,}. "
+            "Copy or extract it again."
+        )
+    order = [int(header.maps), int(header.mapr), int(header.mapc)]
+    axes = tuple(map(order.index, (3, 2, 1))) if sorted(order) == [1, 2, 3] else (0, 1, 2)
+    pixel_size = round(float(header.cella.x) / max(int(header.mx), 1), 5)
+    known = header.mx > 0 and 0 < pixel_size < np.inf
+    return MrcLayout(
+        path, (sections, rows, columns), axes, dtype, offset, pixel_size if known else None
+    )
+
+
+def read_map(path: Path) -> tuple[Float[np.ndarray, "z y x"], float | None]:
+    """A map and its pixel size in Å, which is None if the header has none."""
+    layout = read_layout(path)
+    return np.array(layout.memmap().transpose(layout.axes), np.float32), layout.pixel_size_A
+
+
+def write_mrc(path: Path, values: Float[ArrayLike, "z y x"], pixel_size_A: float) -> None:
+    """Write a map, or a stack of images if the name ends in .mrcs."""
+    with mrcfile.new(path, np.asarray(values, np.float32), overwrite=True) as mrc:
+        if Path(path).suffix == ".mrcs":
+            mrc.set_image_stack()
+        mrc.voxel_size = pixel_size_A
+
+
+class LazyImages:
+    """Images spread over stacks on disk, read as float32 when they are indexed."""
+
+    def __init__(
+        self,
+        stacks: Sequence[MrcLayout],
+        stack_of_image: Int[np.ndarray, " count"],
+        section_of_image: Int[np.ndarray, " count"],
+    ) -> None:
+        self.stacks = stacks
+        self.stack_of_image = stack_of_image
+        self.section_of_image = section_of_image
+        self.shape = (len(stack_of_image), *stacks[0].shape[1:])
+
+    def __getitem__(self, indices: int | slice | np.ndarray) -> Float[np.ndarray, "... y x"]:
+        stack, section = self.stack_of_image[indices], self.section_of_image[indices]
+        images = np.empty((*stack.shape, *self.shape[1:]), np.float32)
+        for number in np.unique(stack):
+            images[stack == number] = self.stacks[number].memmap()[section[stack == number]]
+        return images

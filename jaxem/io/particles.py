@@ -1,0 +1,123 @@
+"""Particle sets on disk: a RELION STAR file with its stacks, or a bare stack."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike
+
+from jaxem.imaging import NO_CTF, Particles, Poses
+from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_layout
+from jaxem.io.relion import ParticleTables
+from jaxem.io.star import write_star
+
+MAX_BOX = 2048
+_IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+?)(?::mrcs?)?")
+
+
+class ParticleFile(NamedTuple):
+    """A particle set, with the tables that are needed to hand results back."""
+
+    particles: Particles
+    tables: ParticleTables
+
+    def poses(self) -> Poses:
+        """The poses that the file records."""
+        return self.tables.poses(float(np.asarray(self.particles.pixel_size_A)))
+
+
+def _find_stack(name: str, star: Path) -> Path:
+    """RELION's paths start at the project root, which is above the STAR file or is the current folder."""
+    folders = [*star.absolute().parents, *star.resolve().parents, Path.cwd()]
+    tried = list(dict.fromkeys(folder / name for folder in folders))
+    for candidate in tried:
+        if candidate.is_file():
+            return candidate
+    raise FileNotFoundError(
+        f"{star} names the stack {name}, which is not at {', '.join(map(str, tried))}. "
+        "Run from the project's root, or link the stacks beside the STAR file."
+    )
+
+
+def open_images(tables: ParticleTables) -> LazyImages:
+    """Find the stacks that the rows name, and check that each named image is there."""
+    numbers: dict[str, int] = {}
+    stack, section = np.empty((2, tables.count), int)
+    for row, image_name in enumerate(tables.rows["rlnImageName"]):
+        match = _IMAGE_NAME.fullmatch(image_name)
+        if not match:
+            raise ValueError(
+                f"{tables.path}: row {row + 1} needs an rlnImageName like 1@stack.mrcs."
+            )
+        stack[row], section[row] = (
+            numbers.setdefault(match[2], len(numbers)),
+            int(match[1] or 1) - 1,
+        )
+    stacks = [read_layout(_find_stack(name, tables.path)) for name in numbers]
+    for layout in stacks:
+        if layout.shape[1:] != stacks[0].shape[1:]:
+            raise ValueError(
+                f"{layout.path} and {stacks[0].path} hold images of different sizes. "
+                "Extract all particles with one box."
+            )
+    lengths = np.array([layout.shape[0] for layout in stacks])[stack]
+    if (outside := (section < 0) | (section >= lengths)).any():
+        row = int(outside.argmax())
+        raise ValueError(
+            f"{tables.path}: row {row + 1} asks for image {section[row] + 1} of "
+            f"{stacks[stack[row]].path}, which has images 1 to {lengths[row]}. "
+            "Use the STAR file that was written with this stack."
+        )
+    return LazyImages(stacks, stack, section)
+
+
+def _pixel_size_A(path: Path, stated: ArrayLike | None) -> float:
+    if stated is None or np.min(stated) <= 0:
+        raise ValueError(f"{path} gives no pixel size. Supply it with --pixel-size.")
+    if np.max(stated) > 1.001 * np.min(stated):
+        raise ValueError(
+            f"{path} mixes pixel sizes from {np.min(stated):g} to {np.max(stated):g} Å. "
+            "Extract all particles at one pixel size."
+        )
+    return float(np.median(np.asarray(stated)))
+
+
+def read_particles(path: Path | str, pixel_size_A: float | None = None) -> ParticleFile:
+    """Open a particle set without reading its images. A given pixel size overrides the file's."""
+    path = Path(path)
+    if path.suffix.lower() in MRC_SUFFIXES:
+        layout = read_layout(path)
+        count, _, box = layout.shape
+        pixel_size_A = pixel_size_A or _pixel_size_A(path, layout.pixel_size_A)
+        tables = ParticleTables.describe(path, path.name, count, box, pixel_size_A, NO_CTF)
+    else:
+        tables = ParticleTables.read(path)
+    ctf, images = tables.ctf(), open_images(tables)
+    if pixel_size_A is None:
+        stated = tables.pixel_sizes_A()
+        pixel_size_A = _pixel_size_A(
+            path, images.stacks[0].pixel_size_A if stated is None else stated
+        )
+    _, height, width = images.shape
+    if height != width or width % 2 or not 16 <= width <= MAX_BOX:
+        raise ValueError(
+            f"{path} holds images of {width} × {height} pixels. "
+            f"Extract particles in a square box of even size, from 16 to {MAX_BOX}."
+        )
+    return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
+
+
+def write_particles(
+    path: Path | str, source: ParticleFile, poses: Poses, **columns: ArrayLike
+) -> None:
+    """Write the source's rows with new poses and any further columns.
+
+    Image paths become absolute, so that they resolve wherever the file is read from.
+    """
+    images = source.particles.images
+    places = zip(images.section_of_image, images.stack_of_image, strict=True)
+    names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
+    tables = source.tables.with_columns(rlnImageName=np.array(names, object), **columns)
+    pixel_size_A = float(np.asarray(source.particles.pixel_size_A))
+    write_star(Path(path), tables.with_poses(poses, pixel_size_A).blocks)

@@ -1,0 +1,37 @@
+"""Operations on maps: masks, FSC, reconstruction sums, regularisers, docking and symmetry axes."""
+
+from jaxem.maps.docking import dock, find_symmetry_axes
+from jaxem.maps.filters import automatic_cutoff, lowpass
+from jaxem.maps.fsc import fourier_correlation, resolution_A
+from jaxem.maps.masks import flatten_solvent, particle_mask, position_axes, soft_sphere
+from jaxem.maps.nonuniform import icm
+from jaxem.maps.potential import atoms_to_potential
+from jaxem.maps.solve import half_maps, ml_map
+from jaxem.maps.sums import Sums, add_particles, empty_sums, move_sums, resize_sums, symmetrise_sums
+from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame
+
+__all__ = [
+    "Frame",
+    "Sums",
+    "add_particles",
+    "atoms_to_potential",
+    "automatic_cutoff",
+    "centre_of_mass_px",
+    "dock",
+    "empty_sums",
+    "find_symmetry_axes",
+    "flatten_solvent",
+    "fourier_correlation",
+    "half_maps",
+    "icm",
+    "lowpass",
+    "ml_map",
+    "move_sums",
+    "move_to_frame",
+    "particle_mask",
+    "position_axes",
+    "resize_sums",
+    "resolution_A",
+    "soft_sphere",
+    "symmetrise_sums",
+]

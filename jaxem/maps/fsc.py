@@ -1,0 +1,31 @@
+"""Fourier shell and ring correlation."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxem.geometry import Scalar
+from jaxem.imaging import shell_mean, to_fourier
+
+
+def fourier_correlation(
+    a: Float[ArrayLike, "*shape"], b: Float[ArrayLike, "*shape"]
+) -> Float[Array, " shells"]:
+    """The FSC of two maps, or the FRC of two images, for shells 0 … box / 2 − 1."""
+    first, second = to_fourier(a), to_fourier(b)
+    cross, power_a, power_b = (
+        shell_mean((p * q.conj()).real)
+        for p, q in ((first, second), (first, first), (second, second))
+    )
+    scale = jnp.sqrt(power_a) * jnp.sqrt(power_b)
+    return cross / jnp.where(scale > 0, scale, 1)
+
+
+def resolution_A(
+    correlation: Float[ArrayLike, " shells"], field_A: Scalar, threshold: Scalar = 0.143
+) -> Float[Array, ""]:
+    """The resolution of the last shell before the curve first falls under the threshold.
+
+    Shells 0 and 1 follow the background level more than the structure, and are not tested.
+    """
+    fallen = jnp.append(jnp.asarray(correlation)[2:] < threshold, True)
+    return field_A / (1 + jnp.argmax(fallen))

@@ -1,0 +1,91 @@
+"""Per-particle work in batches whose size follows from a memory budget.
+
+`map_batches` and `fold_batches` run inside compiled code. `stream` feeds compiled code from the host.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jaxtyping import Bool, Int, PyTree
+
+Carry = TypeVar("Carry")
+
+# Scratch space for one batch: a CPU wants it in cache, an accelerator wants it large.
+_SCRATCH_BYTES = {"cpu": 4 << 20, "accelerator": 512 << 20}
+_TRANSFER_BYTES = 16 << 20
+
+
+def device_memory_bytes() -> int:
+    """The memory of the default device."""
+    statistics = jax.local_devices()[0].memory_stats()
+    return statistics["bytes_limit"] if statistics else psutil.virtual_memory().total
+
+
+def batch_size(count: int, item_bytes: int, budget_bytes: int | None = None) -> int:
+    """The size of the fewest equal batches that each fit the budget, by default the scratch space."""
+    if budget_bytes is None:
+        budget_bytes = _SCRATCH_BYTES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
+    batches = -(-count // max(1, budget_bytes // item_bytes))
+    return -(-count // batches)
+
+
+def _split(items: PyTree, size: int) -> PyTree:
+    """Leaves as [batches, size, ...]. The last item is repeated to fill the last batch."""
+
+    def split(leaf: jax.Array) -> jax.Array:
+        padded = jnp.concatenate([leaf, jnp.repeat(leaf[-1:], -len(leaf) % size, axis=0)])
+        return padded.reshape(-1, size, *leaf.shape[1:])
+
+    return jax.tree.map(split, items)
+
+
+def _count(items: PyTree) -> int:
+    return len(jax.tree.leaves(items)[0])
+
+
+def map_batches(function: Callable[..., PyTree], *items: PyTree, item_bytes: int) -> PyTree:
+    """Apply a function of batches along the leading axis, given its scratch memory per item."""
+    count = _count(items)
+    results = jax.lax.map(
+        lambda batch: function(*batch), _split(items, batch_size(count, item_bytes))
+    )
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], results)
+
+
+def fold_batches(
+    function: Callable[..., Carry], initial: Carry, *items: PyTree, item_bytes: int
+) -> Carry:
+    """Accumulate `function(carry, valid, *batch)`, where `valid` is false for the filling."""
+    count = _count(items)
+    size = batch_size(count, item_bytes)
+    valid = (jnp.arange(count + -count % size) < count).reshape(-1, size)
+    batches = (valid, *_split(items, size))
+    return jax.lax.scan(lambda carry, batch: (function(carry, *batch), None), initial, batches)[0]
+
+
+def stream(
+    count: int, item_bytes: int
+) -> Iterator[tuple[Int[np.ndarray, " size"], Bool[np.ndarray, " size"]]]:
+    """Index batches of one size that cover `count` items, with a mask that excludes the filling."""
+    size = batch_size(count, item_bytes, _TRANSFER_BYTES)
+    for start in range(0, count, size):
+        indices = np.arange(start, start + size)
+        yield np.minimum(indices, count - 1), indices < count
+
+
+def map_stream(function: Callable[[np.ndarray], PyTree], count: int, item_bytes: int) -> Any:
+    """Collect `function(indices)` over a `stream`, in NumPy arrays on the host."""
+    outputs = None
+    for indices, _ in stream(count, item_bytes):
+        results = function(indices)
+        if outputs is None:
+            outputs = jax.tree.map(
+                lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), results
+            )
+        for output, result in zip(jax.tree.leaves(outputs), jax.tree.leaves(results), strict=True):
+            output[indices] = result
+    return outputs

@@ -1,0 +1,69 @@
+"""Simulated particle images."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jaxem.geometry import Scalar, random_rotations
+from jaxem.imaging import CTF, Particles, Poses, apply_ctf, fourier_shift, project
+from jaxem.parallel import map_stream
+
+
+@jax.jit
+def render_images(
+    volume: Float[ArrayLike, "box box box"], poses: Poses, ctf: CTF, pixel_size_A: Scalar
+) -> Float[Array, "count box box"]:
+    """The images of a map, without noise. Poses and CTF have one entry per image."""
+
+    def render(pose: Poses, ctf: CTF) -> Array:
+        placed = fourier_shift(project(volume, pose.rotations), -pose.origins_A / pixel_size_A)
+        return apply_ctf(placed, ctf, pixel_size_A)
+
+    return jax.vmap(render)(poses, ctf)
+
+
+def simulate_particles(
+    volume: Float[ArrayLike, "box box box"],
+    pixel_size_A: float,
+    count: int,
+    *,
+    snr: float = 0.05,
+    shift_A: float = 4.0,
+    defocus_A: tuple[float, float] = (8000.0, 22000.0),
+    seed: int = 0,
+) -> tuple[Particles, Poses]:
+    """Images of a map from uniformly random views, in white noise, and their true poses.
+
+    `snr` is the variance of the signal over that of the noise, across the whole box. `shift_A` is
+    the standard deviation of the picking error on each axis.
+    """
+    box = np.shape(volume)[0]
+    if (
+        np.shape(volume) != (box,) * 3
+        or box % 2
+        or not np.isfinite(volume).all()
+        or not np.any(volume)
+    ):
+        raise ValueError(
+            f"Expected a finite, non-empty cubic map of even size; its shape is {np.shape(volume)}."
+        )
+    if count < 1 or not snr > 0:
+        raise ValueError(f"The count and the SNR must be positive, not {count} and {snr}.")
+    generator = np.random.default_rng(seed)
+    rotations = np.asarray(jax.jit(random_rotations, static_argnums=1)(jax.random.key(seed), count))
+    poses = Poses(rotations, generator.normal(0, shift_A, (count, 2)).astype(np.float32))
+    defocus, astigmatism = generator.uniform(*defocus_A, count), generator.uniform(0, 300, count)
+    ctf = CTF(defocus + astigmatism, defocus - astigmatism, generator.uniform(0, 180, count))
+    particles = Particles.from_arrays(np.empty((count, box, box), np.float32), pixel_size_A, ctf)
+
+    def render(indices: np.ndarray) -> Array:
+        return render_images(
+            volume, *jax.tree.map(lambda x: x[indices], (poses, particles.ctf)), pixel_size_A
+        )
+
+    images = map_stream(render, count, 4 * box**2)
+    images *= np.sqrt(snr / (1 + snr)) / np.sqrt(np.mean([image.var() for image in images]))
+    for image in images:
+        image += generator.standard_normal(image.shape, np.float32) / np.sqrt(1 + snr)
+    return Particles.from_arrays(images, pixel_size_A, ctf), poses
