@@ -4,7 +4,7 @@ Section and equation numbers throughout jaxem refer to that paper.
 """
 
 from jaxem.abinitio.align import Fit, align_locally
-from jaxem.abinitio.driver import AbInitioResult, abinitio
+from jaxem.abinitio.driver import AbInitioResult, abinitio, check_diameter
 from jaxem.abinitio.insertion import insert_particles
 from jaxem.abinitio.iteration import Info, particle_weights, step
 from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
@@ -40,6 +40,7 @@ __all__ = [
     "abinitio",
     "align_locally",
     "begin_stage",
+    "check_diameter",
     "contrast_sign",
     "coupled_assignment",
     "default_schedule",

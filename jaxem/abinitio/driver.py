@@ -36,7 +36,8 @@ class AbInitioResult(NamedTuple):
     """Between the symmetry mates of the C1 map, before the group was imposed."""
 
 
-def _check(particles: Particles, diameter_A: float) -> None:
+def check_diameter(particles: Particles, diameter_A: float) -> None:
+    """Refuse a diameter that the images cannot hold or resolve."""
     least_A = MIN_DIAMETER_PX * particles.field_A / particles.box
     if not least_A <= diameter_A <= 1.001 * particles.field_A:
         raise ValueError(
@@ -78,7 +79,7 @@ def abinitio(
     The map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
     """
     group, diameter_A = point_group(symmetry), float(diameter_A)
-    _check(particles, diameter_A)
+    check_diameter(particles, diameter_A)
     if isinstance(schedule, str):
         if schedule not in SCHEDULES:
             raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")

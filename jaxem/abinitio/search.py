@@ -76,7 +76,9 @@ def _choose_directions(
     match stage.search:
         case "posterior":  # The largest Gumbel-perturbed scores are a draw without replacement.
             perturbed = scores + jax.random.gumbel(key, scores.shape)
-            return jax.lax.top_k(perturbed, min(_POSTERIOR_CANDIDATES, len(views)))[1]
+            return jax.lax.optimization_barrier(
+                jax.lax.top_k(perturbed, min(_POSTERIOR_CANDIDATES, len(views)))
+            )[1]
         case "hill_climbing":
             previous = jax.vmap(nearest_direction, (0, None, None))(
                 poses.rotations[:, 2], views[:, 2], state.group
@@ -109,6 +111,8 @@ def search_globally(
     frequencies = samples.frequencies / state.field_A
     ring_weights = noise_weights(state.noise, samples, reference.limit_shell).sum(axis=1)
     spacing_A = _TRIAL_ORIGIN_SPACING * state.field_A / jnp.minimum(rings, reference.limit_shell)
+    # Trials must also reach as far as the picks stray, or a wrong origin is never escaped.
+    spacing_A = jnp.maximum(spacing_A, state.origin_spread_A)
     offsets_A = _trial_offsets(offset_key, stage.trial_origins, spacing_A)
 
     def expand_view(view: Array) -> Complex[Array, "harmonics rings"]:

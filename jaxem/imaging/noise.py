@@ -12,9 +12,12 @@ def noise_spectrum(
     residual: Complex[Array, "*points"], samples: Samples
 ) -> Float[Array, " shells"]:
     """Equation 1: σₖ² = Σ_ring |image − CTF · reference|² / 2Nₖ. Shells without samples give 0."""
-    count = np.bincount(samples.shell.ravel()).clip(1).astype(np.float32)
-    power = residual.real**2 + residual.imag**2
-    return jnp.zeros(len(count)).at[samples.shell].add(power) / (2 * count)
+    in_ring = samples.shell.reshape(-1, 1) == np.arange(samples.shell.max() + 1)
+    ring_mean = (in_ring / in_ring.sum(axis=0).clip(1)).astype(np.float32)
+    return (
+        jnp.matmul((residual.real**2 + residual.imag**2).ravel(), ring_mean, precision="highest")
+        / 2
+    )
 
 
 def noise_weights(

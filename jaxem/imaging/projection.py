@@ -64,14 +64,9 @@ def interpolate_spectrum(
     """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
     grid, _, half = spectrum.shape
     (z, y, x), fractions, mated = _locate(points, grid)
-    first = (z * grid + y) * half + x
-    entries = spectrum.ravel().at
-    corners = [
-        entries[first + (dz * grid + dy) * half + dx].get(
-            mode="promise_in_bounds", wrap_negative_indices=False
-        )
-        for dz, dy, dx in itertools.product((0, 1), repeat=3)
-    ]
+    offsets = np.dot(list(itertools.product((0, 1), repeat=3)), (grid * half, half, 1))
+    places = offsets.reshape(8, *[1] * x.ndim) + ((z * grid + y) * half + x)[None]
+    corners = spectrum.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def blend(values: list[Array]) -> Array:
         for fraction in reversed(fractions):

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float
 
 from jaxem.geometry import compose, vector_to_matrix
@@ -29,15 +30,22 @@ def refine_pose(
     reference, slope_along = jax.linearize(lambda at: interpolate_spectrum(spectrum, at), points)
     residual = observed * centring_phase(origin_boxes, frequencies) - transfer * reference
 
-    # A small turn about an axis moves each point by axis × point; a shift ramps the phase.
-    x, y, z = points
-    velocities = [(0 * x, -z, y), (z, 0 * y, -x), (-y, x, 0 * z)]
-    turns = [slope_along(jnp.stack(velocity)) for velocity in velocities]
-    shifts = [2j * jnp.pi * k * reference for k in jnp.asarray(frequencies)]
-    root = jnp.sqrt(weights)
-    columns = jnp.stack([*(root * transfer * column for column in turns + shifts), root * residual])
+    # Of the five parameters, three turn the slice about x, y and z, and two ramp its phase.
+    about_x, about_y, about_z, along_x, along_y = np.eye(5, dtype=np.float32)[:, :, None]
+    (x, y, z), (kx, ky) = points[:, None], jnp.asarray(frequencies)[:, None]
+    slope_x, slope_y, slope_z = (
+        slope_along(jnp.broadcast_to(axis, points.shape))[None] for axis in jnp.eye(3)[:, :, None]
+    )
+    turned = (
+        (about_y * z - about_z * y) * slope_x
+        + (about_z * x - about_x * z) * slope_y
+        + (about_x * y - about_y * x) * slope_z
+    )
+    ramped = 2j * jnp.pi * (along_x * kx + along_y * ky) * reference[None]
+    jacobian = (jnp.sqrt(weights) * transfer)[None] * (turned + ramped)
+    residual = jnp.sqrt(weights) * residual
     with jax.default_matmul_precision("highest"):
-        gram = columns.real @ columns.real.T + columns.imag @ columns.imag.T
-    normal, gradient = gram[:5, :5], gram[:5, 5]
+        normal = jacobian.real @ jacobian.real.T + jacobian.imag @ jacobian.imag.T
+        gradient = jacobian.real @ residual.real + jacobian.imag @ residual.imag
     step = jnp.linalg.solve(normal + jnp.diag(1e-3 * jnp.diag(normal) + _PRIOR_PRECISION), gradient)
     return compose(rotation, vector_to_matrix(-step[:3])), origin_boxes + step[3:]

@@ -12,7 +12,7 @@ from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_layout
 from jaxem.io.relion import ParticleTables
 from jaxem.io.star import write_star
 
-MAX_BOX = 2048
+MAX_BOX = 1024
 _IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+?)(?::mrcs?)?")
 
 
@@ -21,6 +21,11 @@ class ParticleFile(NamedTuple):
 
     particles: Particles
     tables: ParticleTables
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that the set is read from."""
+        return [self.tables.path, *(stack.path for stack in self.particles.images.stacks)]
 
     def poses(self) -> Poses:
         """The poses that the file records."""

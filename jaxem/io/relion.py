@@ -170,6 +170,15 @@ class ParticleTables:
         rotations = jax.jit(jax.vmap(euler_to_matrix))(angles)
         return Poses(np.asarray(rotations), np.float32(origins_px * pixel_size_A))
 
+    def halves(self) -> Int[np.ndarray, " count"] | None:
+        """The file's half sets as 0 and 1, if it splits its particles in two."""
+        subsets = self.numbers("rlnRandomSubset", 0)
+        return subsets.astype(int) - 1 if set(np.unique(subsets)) == {1, 2} else None
+
+    def weights(self) -> Float[np.ndarray, " count"]:
+        """The weights that an ab initio run gave, or else ones."""
+        return self.numbers("jaxemWeight", 1.0)
+
     def with_columns(self, **columns: ArrayLike) -> "ParticleTables":
         """Add or replace particle columns. A single value serves every row."""
         rows = self.rows | {label: np.broadcast_to(c, self.count) for label, c in columns.items()}

@@ -1,6 +1,6 @@
 """Operations on maps: masks, FSC, reconstruction sums, regularisers, docking and symmetry axes."""
 
-from jaxem.maps.docking import dock, find_symmetry_axes
+from jaxem.maps.docking import dock, docked_correlation, find_symmetry_axes
 from jaxem.maps.filters import automatic_cutoff, lowpass
 from jaxem.maps.fsc import fourier_correlation, resolution_A
 from jaxem.maps.masks import flatten_solvent, particle_mask, position_axes, soft_sphere
@@ -18,6 +18,7 @@ __all__ = [
     "automatic_cutoff",
     "centre_of_mass_px",
     "dock",
+    "docked_correlation",
     "empty_sums",
     "find_symmetry_axes",
     "flatten_solvent",

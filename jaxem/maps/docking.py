@@ -16,7 +16,9 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxem.geometry import Scalar, compose, random_rotations, sphere_grid, vector_to_matrix
 from jaxem.imaging import fourier_crop
 from jaxem.maps.filters import lowpass
-from jaxem.maps.transform import Frame, centre_of_mass_px
+from jaxem.maps.fsc import fourier_correlation
+from jaxem.maps.masks import flatten_solvent, particle_mask
+from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame
 
 _BOX = 40
 _GRID_FRAMES = 24_000  # About 9° apart.
@@ -140,3 +142,17 @@ def dock(
     rotations = random_rotations(jax.random.key(0), _GRID_FRAMES)
     both_hands = jnp.concatenate([rotations, -rotations])
     return _best_frame(score(*_COARSE), score(*_FINE), both_hands, centres_meet, box)
+
+
+@jax.jit
+def docked_correlation(
+    moving: Float[ArrayLike, "box box box"],
+    fixed: Float[ArrayLike, "box box box"],
+    diameter_boxes: Scalar,
+) -> Float[Array, " shells"]:
+    """The FSC of two maps, inside a `particle_mask`, after docking in the better hand."""
+    box = np.shape(fixed)[0]
+    mask = particle_mask(box, diameter_boxes)
+    moving, fixed = jnp.asarray(moving), flatten_solvent(jnp.asarray(fixed), mask)
+    frame, _ = dock(flatten_solvent(moving, mask), fixed, diameter_boxes * box / 2)
+    return fourier_correlation(flatten_solvent(move_to_frame(moving, frame), mask), fixed)

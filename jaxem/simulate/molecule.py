@@ -1,11 +1,9 @@
 """A built-in test molecule."""
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from jaxem.geometry import Scalar
-from jaxem.maps import atoms_to_potential
+from jaxem.simulate.volumes import map_from_atoms
 
 PHANTOM_DIAMETER_A = 160.0
 
@@ -24,8 +22,8 @@ _DOMAINS = np.array(
 _BEAD_VOLUME_A3 = 900
 
 
-def phantom_beads() -> Float[np.ndarray, "beads 3"]:
-    """The positions in Å, about their centroid, of the equal beads that make up the phantom."""
+def phantom_atoms() -> tuple[Float[np.ndarray, "beads 3"], Float[np.ndarray, " beads"]]:
+    """The phantom's equal beads: their positions in Å about the centroid, and their scattering."""
     # NumPy promises that this generator's stream never changes.
     generator = np.random.RandomState(0)
     beads = []
@@ -33,12 +31,9 @@ def phantom_beads() -> Float[np.ndarray, "beads 3"]:
         cube = generator.uniform(-1, 1, (8 * radius**3 // _BEAD_VOLUME_A3, 3))
         beads.append(centre + radius * cube[np.linalg.norm(cube, axis=1) < 1])
     positions = np.concatenate(beads).astype(np.float32)
-    return positions - positions.mean(axis=0)
+    return positions - positions.mean(axis=0), np.full(len(positions), 100, np.float32)
 
 
-def phantom(
-    box: int, pixel_size_A: Scalar, b_factor_A2: Scalar = 400.0
-) -> Float[Array, "box box box"]:
+def phantom(box: int, pixel_size_A: float) -> Float[np.ndarray, "box box box"]:
     """A lumpy, handed molecule that fits in a sphere of `PHANTOM_DIAMETER_A`."""
-    beads = phantom_beads()
-    return atoms_to_potential(beads, jnp.full(len(beads), 100.0), box, pixel_size_A, b_factor_A2)
+    return map_from_atoms(*phantom_atoms(), box, pixel_size_A)

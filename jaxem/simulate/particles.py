@@ -1,9 +1,8 @@
 """Simulated particle images."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxem.geometry import Scalar, random_rotations
 from jaxem.imaging import CTF, Particles, Poses, apply_ctf, fourier_shift, project

@@ -1,0 +1,105 @@
+"""`jaxem abinitio` and `jaxem reconstruct`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxem.abinitio import AbInitioResult, Reconstruction, abinitio, check_diameter, reconstruct
+from jaxem.cli.progress import show_progress
+from jaxem.cli.run import Run, start_run
+from jaxem.geometry import point_group
+from jaxem.io import ParticleFile, read_particles, write_mrc, write_particles
+from jaxem.report import abinitio_sections, reconstruction_sections
+
+MAP_FILES = ["map_1.mrc", "map_1_half1.mrc", "map_1_half2.mrc"]
+
+
+def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
+    """Write the three maps, and state their resolution at an FSC threshold."""
+    for name, volume in zip(MAP_FILES, [maps.volume, *maps.half_maps], strict=True):
+        write_mrc(run.folder / name, volume, maps.pixel_size_A)
+    count, left_out = len(maps.usable), int(np.sum(~maps.usable))
+    contrast = "white" if maps.contrast_sign > 0 else "dark"
+    resolution_A, limit_A = maps.resolution_A(threshold), maps.field_A / (len(maps.fsc) - 1)
+    run.results |= {
+        "resolution": round(resolution_A, 2),
+        "resolution_fsc_threshold": threshold,
+        "band_limit": round(limit_A, 2),
+        "fsc": [round(float(value), 4) for value in maps.fsc],
+        "count": count,
+        "left_out": left_out,
+        "contrast": contrast,
+        "pixel_size": round(maps.pixel_size_A, 5),
+    }
+    run.facts["Particles"] = f"{count:,}, protein {contrast}"
+    if left_out:
+        run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
+    run.facts["Resolution"] = (
+        f"{resolution_A:.1f} Å at half-map FSC = {threshold}; the map holds detail to {limit_A:.1f} Å"
+    )
+
+
+def record_abinitio(run: Run, result: AbInitioResult) -> None:
+    # The halves share a reference, so the usual threshold of 0.143 would overstate resolution.
+    record_maps(run, result.reconstruction, threshold=0.5)
+    kept, correlation = int(np.sum(result.weights > 0.5)), result.symmetry_correlation
+    run.results |= {
+        "kept": kept,
+        "iterations": len(result.stage_of_iteration),
+        "symmetry_correlation": correlation,
+    }
+    run.facts["Particles"] += f"; {kept:,} fit the map, with a weight above 0.5"
+    if correlation is not None:
+        run.facts["Symmetry"] = f"mates correlated at {correlation:.2f} before it was imposed"
+    run.sections += abinitio_sections(result)
+
+
+def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
+    point_group(options["symmetry"])  # Refuses a wrong name before any folder is made.
+    options["particles"] = str(path.resolve())
+    return read_particles(path, options["pixel_size"])
+
+
+def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    source = _open(path, options)
+    check_diameter(source.particles, options["diameter"])
+    with start_run(
+        "abinitio", options, source.paths, out, [*MAP_FILES, "particles.star"], overwrite
+    ) as run:
+        with show_progress() as progress:
+            result = abinitio(
+                source.particles,
+                options["diameter"],
+                halves=source.tables.halves(),
+                progress=progress,
+                **{name: options[name] for name in ("symmetry", "schedule", "seed", "contrast")},
+            )
+        record_abinitio(run, result)
+        write_particles(
+            run.folder / "particles.star",
+            source,
+            result.poses,
+            rlnClassNumber=1,
+            rlnRandomSubset=result.halves + 1,
+            rlnParticleFigureOfMerit=result.weights,
+            jaxemWeight=result.weights,
+        )
+
+
+def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    source = _open(path, options)
+    poses, weights = source.poses(), source.tables.weights()
+    with start_run("reconstruct", options, source.paths, out, MAP_FILES, overwrite) as run:
+        with show_progress() as progress:
+            maps = reconstruct(
+                source.particles,
+                poses,
+                symmetry=options["symmetry"],
+                weights=weights,
+                halves=source.tables.halves(),
+                contrast=options["contrast"],
+                progress=progress,
+            )
+        record_maps(run, maps, threshold=0.143)
+        run.sections += reconstruction_sections(maps, poses.rotations, weights * maps.usable)

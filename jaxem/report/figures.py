@@ -1,0 +1,116 @@
+"""The figures of a reconstruction. They are plain Matplotlib figures, so notebooks show them too."""
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+
+from jaxem.abinitio import AbInitioResult, Reconstruction
+
+_WIDTH_IN = 9.5
+
+
+def map_figure(reconstruction: Reconstruction) -> Figure:
+    """Central slices and projections along the three axes."""
+    volume, half_A = reconstruction.volume, reconstruction.field_A / 2
+    figure = Figure((_WIDTH_IN, 6.4), layout="constrained")
+    slices = [volume.take(len(volume) // 2, axis) for axis in range(3)]
+    projections = [volume.sum(axis) for axis in range(3)]
+    for panels, images, kind in zip(
+        figure.subplots(2, 3),
+        (slices, projections),
+        ("Slice across", "Projection along"),
+        strict=True,
+    ):
+        low, high = np.percentile(images, [0.1, 99.95])
+        for panel, image, (normal, up, across) in zip(
+            panels, images, ("zyx", "yzx", "xzy"), strict=True
+        ):
+            panel.imshow(
+                image, "gray", vmin=low, vmax=high, origin="lower", extent=(-half_A, half_A) * 2
+            )
+            panel.set(title=f"{kind} {normal}", xlabel=f"{across} (Å)", ylabel=f"{up} (Å)")
+    return figure
+
+
+def fsc_figure(reconstruction: Reconstruction) -> Figure:
+    """The half maps' FSC."""
+    figure = Figure((_WIDTH_IN, 3.4), layout="constrained")
+    panel = figure.subplots()
+    frequency = np.arange(len(reconstruction.fsc)) / reconstruction.field_A
+    panel.plot(frequency[1:], reconstruction.fsc[1:], marker=".")
+    for threshold, style in ((0.5, "--"), (0.143, ":")):
+        label = f"FSC = {threshold}: {reconstruction.resolution_A(threshold):.1f} Å"
+        panel.axhline(threshold, color="grey", linestyle=style, label=label)
+    ticks = np.linspace(0, frequency[-1], 9)[1:]
+    panel.set_xticks(ticks, [f"{1 / tick:.1f}" for tick in ticks])
+    panel.set(xlabel="Resolution (Å)", ylabel="FSC of the half maps", xlim=0, ylim=(-0.1, 1.05))
+    panel.legend(loc="upper right")
+    return figure
+
+
+def views_figure(
+    rotations: Float[np.ndarray, "count 3 3"], weights: Float[np.ndarray, " count"]
+) -> Figure:
+    """A histogram of viewing directions, in cells of equal area."""
+    figure = Figure((_WIDTH_IN, 3.8), layout="constrained")
+    panel = figure.subplots()
+    x, y, z = rotations[:, 2].T
+    rows = int(np.clip(np.sqrt(len(x) / 20), 6, 36))
+    *_, mesh = panel.hist2d(
+        np.degrees(np.arctan2(y, x)),
+        z.clip(-1, 1),
+        (2 * rows, rows),
+        ((-180, 180), (-1, 1)),
+        weights=weights,
+        vmin=0,
+    )
+    tilts = np.array([0, 45, 60, 90, 120, 135, 180])
+    panel.set_yticks(np.cos(np.radians(tilts)), map(str, tilts))
+    panel.set(xlabel="Rot (°)", ylabel="Tilt (°)", xticks=np.arange(-180, 181, 60))
+    figure.colorbar(mesh, label="Particles, weighted")
+    return figure
+
+
+def convergence_figure(result: AbInitioResult) -> Figure:
+    """Resolution, pose changes and the share kept, by iteration, with every stage equally wide."""
+    history, stage = result.history, result.stage_of_iteration
+    numbers, first, lengths = np.unique(stage, return_index=True, return_counts=True)
+    which = np.searchsorted(numbers, stage)
+    position = stage + (np.arange(len(stage)) - first[which] + 0.5) / lengths[which] - 0.5
+    figure = Figure((_WIDTH_IN, 6.4), layout="constrained")
+    resolution, change, kept = figure.subplots(3, sharex=True)
+    resolution.plot(position, history.resolution_A, label="Running half maps, FSC = 0.5")
+    resolution.plot(position, history.lowpass_A, label="Low-pass limit")
+    resolution.set(ylabel="Resolution (Å)", yscale="log")
+    resolution.yaxis.set_major_formatter("{x:g}")
+    resolution.yaxis.set_minor_formatter(
+        lambda value, _: f"{value:g}" if f"{value:e}"[0] in "2357" else ""
+    )
+    resolution.legend(loc="upper right")
+    change.plot(position, history.direction_change_deg)
+    change.set(ylabel="Median change\nof direction (°)", ylim=0)
+    kept.plot(position, 100 * history.kept_fraction)
+    kept.set(
+        ylabel="Mean weight (%)",
+        ylim=(0, 102),
+        xlabel="Stage (iterations)",
+        xlim=(0.5, stage[-1] + 0.5),
+    )
+    kept.set_xticks(
+        numbers, [f"{n} ({length})" for n, length in zip(numbers, lengths, strict=True)]
+    )
+    for panel in (resolution, change, kept):
+        for number in numbers[1:]:
+            panel.axvline(number - 0.5, color="lightgrey")
+    return figure
+
+
+def gallery_figure(images: Float[np.ndarray, "count box box"]) -> Figure:
+    """The first images of a stack."""
+    figure = Figure((_WIDTH_IN, 2.5), layout="constrained")
+    panels = figure.subplots(2, 8).ravel()
+    for panel in panels:
+        panel.set_axis_off()
+    for panel, image in zip(panels, images, strict=False):
+        panel.imshow(image, "gray", origin="lower")
+    return figure

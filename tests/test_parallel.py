@@ -1,0 +1,30 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxem import parallel
+
+
+@pytest.mark.parametrize("count", [1, 7, 64, 101])
+@pytest.mark.parametrize("item_bytes", [1, 400_000, 10**10])
+def test_batching_changes_no_result(count, item_bytes):
+    values = np.arange(1, count + 1)
+    squares = parallel.map_batches(jnp.square, jnp.array(values), item_bytes=item_bytes)
+    np.testing.assert_array_equal(squares, values**2)
+    total = parallel.fold_batches(
+        lambda total, valid, batch: total + jnp.sum(valid * batch),
+        0,
+        jnp.array(values),
+        item_bytes=item_bytes,
+    )
+    assert total == count * (count + 1) // 2
+    np.testing.assert_array_equal(parallel.map_stream(values.take, count, item_bytes), values)
+    assert (
+        sum(values[indices] @ valid for indices, valid in parallel.stream(count, item_bytes))
+        == total
+    )
+
+
+def test_batches_fit_the_budget_and_are_even():
+    assert parallel.batch_size(101, item_bytes=10, budget_bytes=1000) == 51
+    assert parallel.batch_size(101, item_bytes=2000, budget_bytes=1000) == 1
