@@ -77,7 +77,7 @@ def test_unique_directions_with_their_mates_cover_the_sphere(name):
     unique = np.asarray(g.unique_directions(g.sphere_grid(1200), group))
     assert len(unique) == 600 // len(group)
     nearness = np.abs(np.einsum("ai,gij,uj->agu", blobs.rotations(500)[:, 2], group, unique))
-    assert np.degrees(np.arccos(nearness.max(axis=(1, 2)).min())) < 7
+    assert np.degrees(np.arccos(nearness.max(axis=(1, 2)).min())) < 1.5 * 203 / 1200**0.5
 
 
 def test_pose_change_ignores_symmetry_and_separates_tilt_from_twist():

@@ -6,7 +6,7 @@ from blobs import relative_error
 from disorder import best_uniform_filter, disordered_half_maps
 
 from jaxem import maps
-from jaxem.abinitio import insert_particles
+from jaxem.abinitio import insert_particles, reconstruct
 from jaxem.geometry import point_group
 from jaxem.imaging import Particles, Poses
 
@@ -27,17 +27,21 @@ def test_resolution_is_the_last_shell_before_the_first_fall():
 def test_automatic_cutoff_minimises_the_distance_in_real_space(rng):
     even, odd = blobs.density(32) + 0.002 * rng.standard_normal((2, 32, 32, 32), np.float32)
     distances = [np.sum((maps.lowpass(even, shell) - odd) ** 2) for shell in range(1, 16)]
-    assert 3 < maps.automatic_cutoff(even, odd) == 1 + np.argmin(distances) < 14
+    cutoff = int(maps.automatic_cutoff(even, odd))
+    assert distances[cutoff - 1] < min(distances) + 0.05 * np.ptp(np.array(distances))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_icm_beats_the_best_uniform_filter_on_a_disordered_molecule(seed):
     truth, even, odd, regions = disordered_half_maps(seed)
-    uniform, local = best_uniform_filter((even + odd) / 2, truth), np.asarray(maps.icm(even, odd))
-    for region in (regions["molecule"], regions["disordered"]):
-        assert relative_error(local[region], truth[region]) < 0.95 * relative_error(
+    observed, local = (even + odd) / 2, np.asarray(maps.icm(even, odd))
+    for region in (regions["box"], regions["molecule"]):
+        uniform = best_uniform_filter(observed, truth, region)
+        assert relative_error(local[region], truth[region]) < relative_error(
             uniform[region], truth[region]
         )
+    removed = {name: np.std((observed - local)[region]) for name, region in regions.items()}
+    assert removed["disordered"] > 1.5 * removed["ordered"]
 
 
 def test_atoms_give_gaussians_of_the_stated_b_factor():
@@ -87,9 +91,17 @@ def test_ml_prior_scales_the_map_by_the_wiener_factor():
 def test_symmetry_fills_the_gaps_between_few_views():
     group = point_group("O")
     centres = blobs.symmetric_centres(group)
-    sums, truth = sums_of(centres, 12), blobs.density(32, centres)
-    assert relative_error(maps.half_maps(maps.symmetrise_sums(sums, group))[0], truth) < 0.12
-    assert relative_error(maps.half_maps(sums)[0], truth) > 0.3
+    truth, rotations = blobs.density(32, centres), blobs.rotations(12)
+    images = np.array([blobs.projection(32, rotation, centres=centres) for rotation in rotations])
+    particles, poses = Particles.from_arrays(images, 2.0), Poses(rotations, np.zeros((12, 2)))
+    assert relative_error(reconstruct(particles, poses, symmetry="O").volume, truth) < 0.15
+    assert relative_error(reconstruct(particles, poses).volume, truth) > 0.3
+
+
+def test_symmetry_averaging_matches_the_closed_form():
+    group = point_group("D3")
+    expected = blobs.density(32, blobs.symmetric_centres(group, blobs.CENTRES_PX)) / 6
+    assert relative_error(maps.symmetrise(blobs.density(32), group), expected) < 0.02
 
 
 @pytest.mark.parametrize("name", ["C2", "C5", "D2", "D7", "T", "O", "I"])

@@ -130,7 +130,7 @@ ARGUMENTS = {
     maps.resize_sums: (SUMS, 8),
     maps.resolution_A: (real(9), 100 * real(), real()),
     maps.soft_sphere: (BOX, 2, 5 * real(), real()),
-    maps.symmetrise_sums: (SUMS, GROUP),
+    maps.symmetrise: (VOLUME, GROUP),
     abinitio.coupled_assignment: (KEY, real(7, 60), 10 * real()),
     abinitio.draw: (KEY, real(9)),
     abinitio.draw_in_neighbourhood: (KEY, real(90), 10 * real()),

@@ -5,7 +5,7 @@ Section and equation numbers throughout jaxem refer to that paper.
 
 from jaxem.abinitio.align import Fit, align_locally
 from jaxem.abinitio.driver import AbInitioResult, abinitio, check_diameter
-from jaxem.abinitio.insertion import insert_particles
+from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.iteration import Info, particle_weights, step
 from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
 from jaxem.abinitio.reconstruction import Progress, Reconstruction, reconstruct
@@ -59,6 +59,7 @@ __all__ = [
     "reconstruct",
     "search_globally",
     "search_window",
+    "spread_over_mates",
     "step",
     "usable_images",
 ]

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, Float, Int
 
-from jaxem.geometry import Scalar
+from jaxem.geometry import Scalar, compose
 from jaxem.imaging import (
     CTF,
     Particles,
@@ -23,6 +23,14 @@ def spectrum_and_transfer(
 ) -> tuple[Complex[Array, " points"], Float[Array, " points"]]:
     """One particle's spectrum and CTF at `disc_samples`."""
     return disc_transform(image), evaluate_ctf(ctf, disc_samples(len(image)).frequencies / field_A)
+
+
+def spread_over_mates(
+    poses: Poses, group: Float[ArrayLike, "order 3 3"], turns: Int[ArrayLike, " count"]
+) -> Poses:
+    """Equivalent poses that take the group's members in turn, and so cover the whole sphere."""
+    mates = jnp.asarray(group)[turns % jnp.shape(group)[0]]
+    return Poses(compose(poses.rotations, mates), poses.origins_A)
 
 
 def insert_particles(

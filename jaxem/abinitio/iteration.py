@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxem.abinitio.align import Fit, align_locally
-from jaxem.abinitio.insertion import insert_particles
+from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.reference import along_stage, make_reference
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
@@ -64,11 +64,12 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
     memory = along_stage(stage.memory, state, stage)
     sums = jax.tree.map(lambda part: memory * part, state.sums)
+    mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
     change_deg = jax.vmap(pose_change_deg, (0, 0, None))(old.rotations, new.rotations, state.group)
     spread_A = jnp.sqrt(jnp.sum(share[:, None] * new.origins_A**2) / 2)
     state = replace(
         state,
-        sums=insert_particles(sums, particles, new, weights, state.halves[indices]),
+        sums=insert_particles(sums, particles, mates, weights, state.halves[indices]),
         noise=_NOISE_MEMORY * state.noise
         + (1 - _NOISE_MEMORY) * jnp.sum(share[:, None] * fit.noise, axis=0),
         poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxem.abinitio.insertion import insert_particles
+from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.prepare import Contrast, contrast_sign, fast_box, prepared, usable_images
 from jaxem.geometry import point_group
 from jaxem.imaging import Particles, Poses, fourier_crop
@@ -21,7 +22,6 @@ from jaxem.maps import (
     ml_map,
     particle_mask,
     resolution_A,
-    symmetrise_sums,
 )
 from jaxem.parallel import device_memory_bytes, stream
 
@@ -29,6 +29,8 @@ Progress = Callable[[str, float], None]
 """Called with what is being done, and the fraction of the whole job that is finished."""
 
 _PEAK_BYTES_PER_VOXEL = 400
+# This many slices, times the box, fill Fourier space densely. Fewer particles are repeated at mates.
+_SLICES_PER_PIXEL = 60
 
 
 class Reconstruction(NamedTuple):
@@ -55,6 +57,7 @@ class Reconstruction(NamedTuple):
         return float(jax.jit(resolution_A)(self.fsc, self.field_A, threshold))
 
 
+_spread = jax.jit(spread_over_mates)
 _insert = jax.jit(insert_particles, donate_argnums=0)
 
 
@@ -62,15 +65,14 @@ _insert = jax.jit(insert_particles, donate_argnums=0)
 def _finish(
     sums: Sums, group: Array, diameter_boxes: float, box: int
 ) -> tuple[Array, Array, Array]:
-    sums = symmetrise_sums(sums, group)
-    halves = half_maps(sums)
+    halves = half_maps(sums, group)
     mask = particle_mask(sums.box, diameter_boxes)
     fsc = fourier_correlation(*(flatten_solvent(half, mask) for half in halves))
 
     def at_full_size(volume: Array) -> Array:
         return fourier_crop(volume, box) * sums.box / box
 
-    return at_full_size(ml_map(sums, fsc)), jax.lax.map(at_full_size, halves), fsc
+    return at_full_size(ml_map(sums, fsc, group)), jax.lax.map(at_full_size, halves), fsc
 
 
 def half_sets(count: int, halves: Int[ArrayLike, " count"] | None) -> Int[np.ndarray, " count"]:
@@ -119,12 +121,13 @@ def reconstruct(
     if limit_A:
         box = min(box, fast_box(max(2 * field_A / limit_A + 2, 8)))
     source, sums = prepared(particles, sign, particles.box, box, unit_variance), empty_sums(box)
+    copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / count))
     for indices, valid in stream(count, 4 * particles.box**2):
         progress("Reconstructing", indices[0] / count)
-        chosen = Poses(*(field[indices] for field in poses))
-        sums = _insert(
-            sums, source.take(indices), chosen, weights[indices] * valid, halves[indices]
-        )
+        batch, chosen = source.take(indices), Poses(*(field[indices] for field in poses))
+        for copy in range(copies):
+            mates = _spread(chosen, group, indices // 2 * copies + copy)
+            sums = _insert(sums, batch, mates, weights[indices] * valid, halves[indices])
         jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
     volume, pair, fsc = map(np.asarray, _finish(sums, group, diameter_A / field_A, particles.box))
     progress("Reconstructing", 1.0)

@@ -17,7 +17,6 @@ from jaxem.maps import (
     icm,
     ml_map,
     particle_mask,
-    symmetrise_sums,
 )
 
 
@@ -38,15 +37,15 @@ def along_stage(ends: tuple[float, float], state: State, stage: Stage) -> Float[
 
 def make_reference(state: State, stage: Stage) -> Reference:
     """Solve the running sums, regularise as the stage says, and choose the low-pass limit."""
-    sums = symmetrise_sums(state.sums, state.group)
+    sums = state.sums
     mask = particle_mask(sums.box, state.diameter_A / state.field_A)
-    even, odd = jax.vmap(flatten_solvent, (0, None))(half_maps(sums), mask)
+    even, odd = jax.vmap(flatten_solvent, (0, None))(half_maps(sums, state.group), mask)
     fsc = fourier_correlation(even, odd)
     match stage.regulariser:
         case "none":
             volume = (even + odd) / 2
         case "ml":
-            volume = flatten_solvent(ml_map(sums, fsc), mask)
+            volume = flatten_solvent(ml_map(sums, fsc, state.group), mask)
         case "icm":
             volume = icm(even, odd)
         case unknown:

@@ -1,11 +1,12 @@
 """`jaxem simulate` and `jaxem demo`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxem.abinitio import abinitio
+from jaxem.abinitio import abinitio, default_schedule
 from jaxem.cli.progress import show_progress
 from jaxem.cli.reconstruction import MAP_FILES, record_abinitio
 from jaxem.cli.run import start_run
@@ -22,7 +23,7 @@ from jaxem.simulate import (
 )
 
 _MODEL_PIXEL_SIZE_A = 2.5
-_DEMO = {"count": 1500, "box": 40, "pixel_size_A": 5.0, "snr": 0.15}
+_DEMO_COUNT, _DEMO_BOX, _DEMO_PIXEL_SIZE_A, _DEMO_SNR = 1500, 40, 5.0, 0.1
 
 
 def _load_volume(
@@ -71,17 +72,19 @@ def run_simulate(source: Path | None, out: Path, overwrite: bool, **options: Any
 
 def run_demo(out: Path, overwrite: bool, seed: int) -> None:
     with start_run("demo", {"seed": seed}, [], out, [*MAP_FILES, "truth.mrc"], overwrite) as run:
-        box, pixel_size_A = int(_DEMO["box"]), _DEMO["pixel_size_A"]
-        print(
-            f"Simulating {_DEMO['count']:,} noisy particles, and forgetting their poses.",
-            flush=True,
-        )
+        box, pixel_size_A = _DEMO_BOX, _DEMO_PIXEL_SIZE_A
+        print(f"Simulating {_DEMO_COUNT:,} noisy particles, and forgetting their poses.")
         truth = phantom(box, pixel_size_A)
         particles, _ = simulate_particles(
-            truth, pixel_size_A, int(_DEMO["count"]), snr=_DEMO["snr"], seed=seed
+            truth, pixel_size_A, _DEMO_COUNT, snr=_DEMO_SNR, seed=seed
         )
+        # Particles this clean need less than the whole default schedule.
+        shape, _, refine = default_schedule(particles, PHANTOM_DIAMETER_A)
+        schedule = replace(shape, iterations=250), refine
         with show_progress() as progress:
-            result = abinitio(particles, PHANTOM_DIAMETER_A, seed=seed, progress=progress)
+            result = abinitio(
+                particles, PHANTOM_DIAMETER_A, schedule=schedule, seed=seed, progress=progress
+            )
         record_abinitio(run, result)
         write_mrc(run.folder / "truth.mrc", truth, pixel_size_A)
         field_A = box * pixel_size_A

@@ -15,7 +15,7 @@ from jaxem.imaging.likelihood import log_likelihood
 
 def centring_phase(
     origin: Float[ArrayLike, "2"], frequencies: Float[ArrayLike, "2 *points"]
-) -> Complex[Array, "*points"]:
+) -> Complex[Array, " *points"]:
     """exp(−2πi k·s): the factor that brings a particle with origin s to the centre."""
     (x, y), (kx, ky) = jnp.asarray(origin), jnp.asarray(frequencies)
     return phasor(-(kx * x + ky * y))
@@ -75,7 +75,7 @@ def search_shift(
     def score(origin: Array) -> Array:
         return log_likelihood(observed * centring_phase(origin, frequencies), model, weights)
 
-    def improve(_: int, carry: tuple) -> tuple:
+    def improve(_: Array, carry: tuple) -> tuple:
         origin, best, length, state = carry
         descent = -unit * shift_gradient(origin, observed, model, weights, frequencies)
         direction, new_state = lbfgs.update(descent, state, origin / unit)

@@ -7,8 +7,8 @@ from jaxem.maps.masks import flatten_solvent, particle_mask, position_axes, soft
 from jaxem.maps.nonuniform import icm
 from jaxem.maps.potential import atoms_to_potential
 from jaxem.maps.solve import half_maps, ml_map
-from jaxem.maps.sums import Sums, add_particles, empty_sums, move_sums, resize_sums, symmetrise_sums
-from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame
+from jaxem.maps.sums import Sums, add_particles, empty_sums, move_sums, resize_sums
+from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame, symmetrise
 
 __all__ = [
     "Frame",
@@ -34,5 +34,5 @@ __all__ = [
     "resize_sums",
     "resolution_A",
     "soft_sphere",
-    "symmetrise_sums",
+    "symmetrise",
 ]

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxem.geometry import Scalar, compose, random_rotations, sphere_grid, vector_to_matrix
@@ -18,7 +17,7 @@ from jaxem.imaging import fourier_crop
 from jaxem.maps.filters import lowpass
 from jaxem.maps.fsc import fourier_correlation
 from jaxem.maps.masks import flatten_solvent, particle_mask
-from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame
+from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame, sample_in_frame
 
 _BOX = 40
 _GRID_FRAMES = 24_000  # About 9° apart.
@@ -40,12 +39,7 @@ def _sample(
     volume: Float[Array, "box box box"], frame: Frame, points: Points
 ) -> Float[Array, " count"]:
     """The map at points of a frame, less their mean and at unit length."""
-    x, y, z = points.T
-    place = [
-        a * x + b * y + c * z + centre + len(volume) / 2
-        for (a, b, c), centre in zip(*frame, strict=True)
-    ]
-    values = map_coordinates(volume, place[::-1], order=1, mode="nearest")
+    values = sample_in_frame(volume, frame, list(points.T))
     values = values - values.mean()
     return values / jnp.sqrt(jnp.sum(values**2) + 1e-30)
 

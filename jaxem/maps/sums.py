@@ -11,11 +11,13 @@ from jaxem.imaging import (
     complete_friedel_plane,
     disc_samples,
     frequency_axes,
+    frequency_radius,
     insert_slices,
+    interpolate_spectrum,
     phasor,
     resize_spectrum,
 )
-from jaxem.maps.transform import Frame, turn_spectrum
+from jaxem.maps.transform import Frame
 
 
 class Sums(NamedTuple):
@@ -62,28 +64,17 @@ def add_particles(
     )
 
 
-def _turned(sums: Sums, matrix: Float[Array, "3 3"]) -> Sums:
-    def turn(half: Array) -> Array:
-        turned = turn_spectrum(complete_friedel_plane(half), matrix, len(half), 1 / OVERSAMPLING)
-        return turned.at[..., 0].multiply(0.5)  # Sums hold half of the Friedel plane's total.
-
-    return Sums(*(jax.lax.map(turn, part) for part in sums))
-
-
 def move_sums(sums: Sums, frame: Frame) -> Sums:
     """The sums that the same particles give in another frame."""
     grid = sums.numerator.shape[1]
-    moves = zip(frequency_axes(grid, 3), frame.centre_px, strict=True)
-    turns = jnp.asarray(sum(frequency * centre / grid for frequency, centre in moves))
-    return _turned(Sums(sums.numerator * phasor(turns)[None], sums.denominator), frame.matrix)
+    kx, ky, kz = frequency_axes(grid, 3)
+    points = jnp.stack([x * kx + y * ky + z * kz for x, y, z in frame.matrix]) / OVERSAMPLING
+    # Sums hold half of the total on the Friedel plane.
+    share = (frequency_radius(grid, 3) < grid / 2 - 1) * jnp.where(kx == 0, 0.5, 1)
 
+    def turn(half: Array) -> Array:
+        return share * interpolate_spectrum(complete_friedel_plane(half), points)
 
-def symmetrise_sums(sums: Sums, group: Float[ArrayLike, "order 3 3"]) -> Sums:
-    """The sums with every particle counted once for each member of a `point_group`."""
-    if jnp.shape(group)[0] == 1:
-        return sums
-
-    def add_mate(total: Sums, matrix: Array) -> tuple[Sums, None]:
-        return jax.tree.map(jnp.add, total, _turned(sums, matrix)), None
-
-    return jax.lax.scan(add_mate, sums, jnp.asarray(group)[1:])[0]
+    x, y, z = frame.centre_px
+    centred = sums.numerator * phasor((x * kx + y * ky + z * kz) / grid)[None]
+    return Sums(jax.lax.map(turn, centred), jax.lax.map(turn, sums.denominator))

@@ -1,18 +1,14 @@
-"""Rigid motion of maps."""
+"""Rigid motion and symmetry averaging of maps."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Inexact
+from jax.scipy.ndimage import map_coordinates
+from jaxtyping import Array, ArrayLike, Float
 
-from jaxem.imaging import (
-    fourier_shift,
-    frequency_axes,
-    frequency_radius,
-    interpolate_spectrum,
-    oversampled_spectrum,
-    to_real,
-)
+from jaxem.imaging import OVERSAMPLING, fourier_crop
 from jaxem.maps.masks import position_axes
 
 
@@ -24,27 +20,44 @@ class Frame(NamedTuple):
     centre_px: Float[Array, "3"]
 
 
-def turn_spectrum(
-    spectrum: Inexact[Array, "grid grid half"],
-    matrix: Float[ArrayLike, "3 3"],
-    box: int,
-    step: float = 1.0,
-) -> Inexact[Array, "box box _"]:
-    """An oversampled spectrum at `matrix @ (step · k)`, for every k of a box's half spectrum."""
-    kx, ky, kz = frequency_axes(box, 3)
-    points = jnp.stack([step * (x * kx + y * ky + z * kz) for x, y, z in jnp.asarray(matrix)])
-    return jnp.where(
-        frequency_radius(box, 3) < box / 2 - 1 / 2, interpolate_spectrum(spectrum, points), 0
-    )
+def sample_in_frame(
+    volume: Float[Array, "box box box"], frame: Frame, points: Sequence[Array]
+) -> Float[Array, "..."]:
+    """The map, interpolated trilinearly at points (x, y, z) of a frame."""
+    x, y, z = points
+    rows = zip(jnp.asarray(frame.matrix), jnp.asarray(frame.centre_px), strict=True)
+    place = [a * x + b * y + c * z + centre + len(volume) / 2 for (a, b, c), centre in rows]
+    return map_coordinates(volume, place[::-1], order=1, mode="nearest")
+
+
+def _mean_over_frames(
+    volume: Float[ArrayLike, "box box box"], frames: Frame
+) -> Float[Array, "box box box"]:
+    box = jnp.shape(volume)[0]
+    fine = fourier_crop(volume, OVERSAMPLING * box)  # Interpolation blurs a finer grid less.
+
+    def add(total: Array, frame: Frame) -> tuple[Array, None]:
+        return total + sample_in_frame(fine, frame, position_axes(box, 3)), None
+
+    fine_frames = jax.tree.map(lambda field: OVERSAMPLING * jnp.asarray(field), frames)
+    return jax.lax.scan(add, jnp.zeros((box,) * 3), fine_frames)[0] / len(fine_frames.matrix)
 
 
 def move_to_frame(
     volume: Float[ArrayLike, "box box box"], frame: Frame
 ) -> Float[Array, "box box box"]:
     """The map resampled on the frame's axes."""
-    box = jnp.shape(volume)[0]
-    spectrum = oversampled_spectrum(fourier_shift(volume, -frame.centre_px))
-    return to_real(turn_spectrum(spectrum, frame.matrix, box)) / box
+    return _mean_over_frames(volume, jax.tree.map(lambda field: field[None], frame))
+
+
+def symmetrise(
+    volume: Float[ArrayLike, "box box box"], group: Float[ArrayLike, "order 3 3"]
+) -> Float[Array, "box box box"]:
+    """The mean of a map's symmetry mates."""
+    order = jnp.shape(group)[0]
+    if order == 1:
+        return jnp.asarray(volume)
+    return _mean_over_frames(volume, Frame(group, jnp.zeros((order, 3))))
 
 
 def centre_of_mass_px(volume: Float[ArrayLike, "box box box"]) -> Float[Array, "3"]:

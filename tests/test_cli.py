@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+
+import mrcfile
+import numpy as np
+import pytest
+
+from jaxem.io import read_particles
+from jaxem.maps import docked_correlation, fourier_correlation
+
+
+def jaxem(*arguments, cwd):
+    command = [sys.executable, "-m", "jaxem.cli", *" ".join(arguments).split()]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+
+
+def succeed(*arguments, cwd):
+    done = jaxem(*arguments, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    succeed("simulate --count 600 --box 32 --pixel-size 6.5 --snr 0.3 --out <script>", cwd=folder)
+    return folder
+
+
+def test_simulate_feeds_abinitio_which_feeds_reconstruct(project):
+    command = "abinitio <script>/particles.star --diameter 160 --out run"
+    printed = succeed(command, cwd=project)
+    assert "Device: " in printed
+    assert " left" in printed
+    volume = mrcfile.read(project / "run/map_1.mrc")
+    assert (
+        docked_correlation(volume, mrcfile.read(project / "<script>/truth.mrc"), 0.85)[2:12].min()
+        > 0.9
+    )
+    with mrcfile.open(project / "run/map_1_half2.mrc") as half:
+        assert (half.data.shape, half.voxel_size.x) == ((32, 32, 32), 6.5)
+    summary = json.loads((project / "run/summary.json").read_text())
+    assert 13 < summary["resolution"] < 20
+    assert {"options", "seed", "versions", "devices", "times"} <= summary.keys()
+    report = (project / "run/report.html").read_text()
+    assert report.count("data:image/png") == 4
+    assert "<script>" not in report
+    assert read_particles(project / "run/particles.star").particles.count == 600
+
+    succeed("reconstruct run/particles.star --out again", cwd=project)
+    assert fourier_correlation(volume, mrcfile.read(project / "again/map_1.mrc"))[2:].min() > 0.98
+
+    assert "already holds the finished" in succeed(command, cwd=project)
+    assert "--overwrite" in jaxem(command, "--seed 1", cwd=project).stderr
+    np.testing.assert_array_equal(mrcfile.read(project / "run/map_1.mrc"), volume)
+
+
+def test_info_prints_json(project):
+    for name, count, shape in (("particles.star", 600, [32] * 2), ("truth.mrc", 1, [32] * 3)):
+        info = json.loads(succeed(f"info <script>/{name} --json", cwd=project))
+        assert (info["count"], info["shape"], info["pixel_size"]) == (count, shape, 6.5)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("abinitio <script>/particles.star --diameter 900 --out bad", "diameter of 900"),
+        (
+            "abinitio <script>/particles.star --diameter 160 --symmetry Q --out bad",
+            "Unknown symmetry",
+        ),
+        (
+            "abinitio <script>/particles.star --diameter 160 --out <script> --overwrite",
+            "is an input",
+        ),
+        ("reconstruct <script>/particles.star --out bad", "has no poses"),
+        ("info <script>/summary.json", "not a valid STAR"),
+    ],
+)
+def test_bad_input_gives_one_message(project, command, message):
+    done = jaxem(command, cwd=project)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+    assert not (project / "bad").exists()
+
+
+def test_demo_finds_the_phantom(tmp_path):
+    assert "Agreement with the truth" in succeed("demo --out demo", cwd=tmp_path)
+    assert json.loads((tmp_path / "demo/summary.json").read_text())["resolution_against_truth"] < 13
+
+
+def test_help_does_not_import_jax():
+    code = "import sys, jaxem.cli; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
