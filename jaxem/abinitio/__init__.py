@@ -8,7 +8,8 @@ from jaxem.abinitio.driver import AbInitioResult, abinitio, check_diameter
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.iteration import Info, particle_weights, step
 from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
-from jaxem.abinitio.reconstruction import Progress, Reconstruction, reconstruct
+from jaxem.abinitio.progress import Progress
+from jaxem.abinitio.reconstruction import Reconstruction, reconstruct
 from jaxem.abinitio.reference import Reference, make_reference
 from jaxem.abinitio.sampling import (
     coupled_assignment,

@@ -48,7 +48,7 @@ def align_locally(
     state: State,
     stage: Stage,
 ) -> tuple[Poses, Fit]:
-    """Draw one candidate and origin per particle from their joint posterior, then polish the pose."""
+    """Draw each particle's candidate and origin from their joint posterior, then polish them."""
     samples, field_A = disc_samples(particles.box), state.field_A
     frequencies = samples.frequencies / field_A
     weights = noise_weights(state.noise, samples, reference.limit_shell)
@@ -71,7 +71,7 @@ def align_locally(
             fit = shift_log_likelihood(grid_A, centred, model_at(rotation), weights, frequencies)
             return fit + origin_log_prior(origin_A[None] + grid_A, state)
 
-        candidate, node = 0, 0
+        candidate = node = jnp.zeros((), int)
         if len(candidates.rotations) * len(grid_A) > 1:
             scores = jax.vmap(log_posterior)(*candidates).ravel()
             candidate, node = jnp.divmod(draw(key, scores), len(grid_A))

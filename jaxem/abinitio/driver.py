@@ -9,7 +9,8 @@ from jaxtyping import ArrayLike, Float, Int
 
 from jaxem.abinitio.iteration import Info, step
 from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
-from jaxem.abinitio.reconstruction import Progress, Reconstruction, half_sets, reconstruct
+from jaxem.abinitio.progress import Progress, progress_marks
+from jaxem.abinitio.reconstruction import Reconstruction, half_sets, reconstruct
 from jaxem.abinitio.schedules import SCHEDULES, Schedule
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import Batch, init
@@ -41,26 +42,19 @@ def check_diameter(particles: Particles, diameter_A: float) -> None:
     least_A = MIN_DIAMETER_PX * particles.field_A / particles.box
     if not least_A <= diameter_A <= 1.001 * particles.field_A:
         raise ValueError(
-            f"A diameter of {diameter_A:g} Å does not suit images {particles.field_A:.1f} Å wide: it "
-            f"must lie between {least_A:.1f} Å and that width. Check the diameter and the pixel size."
+            f"A diameter of {diameter_A:g} Å does not suit images {particles.field_A:.1f} Å wide: "
+            f"it must lie between {least_A:.1f} Å and that width. "
+            "Check the diameter and the pixel size."
         )
 
 
-def _batches(source: Particles, pool: np.ndarray, stage: Stage) -> Iterator[Batch]:
-    """Samples in a fixed cycle, so that a particle's own noise has faded from the map when it returns."""
+def _batches(source: Particles, pool: np.ndarray, stage: Stage, start: int) -> Iterator[Batch]:
+    """Samples in a fixed cycle, so that a particle's own noise has left the map when it returns."""
     sample = min(stage.sample, len(pool))
     cached = source.take(pool) if 4 * source.box**2 * len(pool) <= _CACHE_BYTES else None
-    for iteration in range(stage.iterations):
+    for iteration in range(start, start + stage.iterations):
         places = (iteration * sample + np.arange(sample)) % len(pool)
         yield Batch(cached.take(places) if cached else source.take(pool[places]), pool[places])
-
-
-def _iteration_cost(stage: Stage) -> float:
-    """Rough relative work, for the progress bar."""
-    products = (
-        stage.trial_origins * stage.directions * stage.harmonics * (stage.rings + stage.harmonics)
-    )
-    return stage.sample * (products / 1500 + stage.box**2) + 6 * stage.box**3
 
 
 def abinitio(
@@ -84,6 +78,8 @@ def abinitio(
         if schedule not in SCHEDULES:
             raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
         schedule = SCHEDULES[schedule](particles, diameter_A, len(group) > 1)
+    if len(group) > 1 and not any(stage.symmetric for stage in schedule):
+        raise ValueError(f"To impose {symmetry}, the schedule needs a stage with symmetric=True.")
     progress("Reading particles", 0.0)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(usable_images(particles)))
     if len(order) < MIN_PARTICLES:
@@ -97,32 +93,25 @@ def abinitio(
         search_window(particles, diameter_A),
     )
 
-    # The last entry stands for the final reconstruction.
-    costs = [stage.iterations * _iteration_cost(stage) for stage in schedule]
-    marks = np.cumsum([0, *costs, particles.count * schedule[-1].box ** 2])
-    marks = marks / marks[-1]
-
     key, first = jax.random.key(seed), schedule[0]
-    start = next(
-        _batches(prepared(particles, sign, window, first.box), order[: first.sample], first)
-    )
-    state = init(key, start, halves, diameter_A)
-    history, stage_of_iteration, symmetry_correlation = [], [], None
+    start = order[: first.sample]
+    batch = Batch(prepared(particles, sign, window, first.box).take(start), start)
+    state, symmetry_correlation = init(key, batch, halves, diameter_A), None
+    marks = progress_marks(schedule, particles.count)
+    history: list[tuple[int, Info]] = []
     for number, stage in enumerate(schedule):
         if stage.symmetric and len(state.group) < len(group):
-            progress("Finding the symmetry axes", marks[number])
-            state, symmetry_correlation = impose_symmetry(
-                state, group, schedule[max(number - 1, 0)]
-            )
+            progress("Finding the symmetry axes", marks[number][0])
+            previous = schedule[max(number - 1, 0)]
+            state, symmetry_correlation = impose_symmetry(state, group, previous)
         state = begin_stage(state, stage.box)
         source = prepared(particles, sign, window, stage.box)
-        for iteration, batch in enumerate(_batches(source, order[: stage.pool], stage)):
-            done = np.interp(number + iteration / stage.iterations, np.arange(len(marks)), marks)
-            progress(f"Stage {number + 1} of {len(schedule)}", float(done))
+        batches = _batches(source, order[: stage.pool], stage, len(history))
+        for done, batch in zip(marks[number], batches, strict=True):
+            progress(f"Stage {number + 1} of {len(schedule)}", done)
             state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
-            history.append(jax.device_get(info))
-            stage_of_iteration.append(number + 1)
-            if stage.stop_when_settled and history[-1].settled_fraction > _SETTLED_FRACTION:
+            history.append((number + 1, jax.device_get(info)))
+            if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
                 break
 
     poses, weights = jax.device_get((state.poses, state.weights))
@@ -137,14 +126,14 @@ def abinitio(
         limit_A=schedule[-1].lowpass_A[1] * 2 / 3,
         contrast="white" if sign > 0 else "dark",
         unit_variance=True,
-        progress=lambda task, done: progress(task, marks[-2] + done * (1 - marks[-2])),
+        progress=lambda task, done: progress(task, marks[-1][0] + done * (1 - marks[-1][0])),
     )
     return AbInitioResult(
         reconstruction,
         poses,
         weights,
         halves,
-        Info(*np.array(history).T),
-        np.array(stage_of_iteration),
+        Info(*np.array([info for _, info in history]).T),
+        np.array([number for number, _ in history]),
         None if symmetry_correlation is None else float(symmetry_correlation),
     )

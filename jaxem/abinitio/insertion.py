@@ -29,7 +29,7 @@ def spread_over_mates(
     poses: Poses, group: Float[ArrayLike, "order 3 3"], turns: Int[ArrayLike, " count"]
 ) -> Poses:
     """Equivalent poses that take the group's members in turn, and so cover the whole sphere."""
-    mates = jnp.asarray(group)[turns % jnp.shape(group)[0]]
+    mates = jnp.asarray(group)[jnp.asarray(turns) % jnp.shape(group)[0]]
     return Poses(compose(poses.rotations, mates), poses.origins_A)
 
 

@@ -11,7 +11,6 @@ from jaxtyping import Array, Bool, Float
 from scipy.fft import next_fast_len
 
 from jaxem.imaging import Particles, fourier_crop, rewindow
-from jaxem.maps import soft_sphere
 from jaxem.parallel import map_stream, stream
 
 Contrast = Literal["auto", "white", "dark"]
@@ -84,11 +83,17 @@ def prepared(
     Images that are blank or not finite become zero.
     """
     images = _PreparedImages(particles.images, sign, window, box, unit_variance)
-    return Particles(images, particles.ctf, np.float32(particles.pixel_size_A) * window / box)
+    return Particles(
+        images, particles.ctf, np.float32(particles.field_A / particles.box * window / box)
+    )
 
 
 def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = "auto") -> float:
-    """+1 if protein is white and −1 if it is dark: the sign of the mean image's centre."""
+    """+1 if protein is white and −1 if it is dark.
+
+    The mean image's density within a growing circle is greatest in size at the molecule's edge,
+    even if the molecule is hollow. Beyond it, the CTF's halo cancels most of that density.
+    """
     if contrast != "auto":
         return {"white": 1.0, "dark": -1.0}[contrast]
     window = search_window(particles, diameter_A)
@@ -100,7 +105,6 @@ def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = 
             prepared(particles, 1.0, window, window).images[chosen[positions]][valid].sum(axis=0)
         )
     radius_px = diameter_A / 2 * particles.box / particles.field_A
-    centre = np.asarray(
-        jax.jit(soft_sphere, static_argnums=(0, 1))(window, 2, 0.75 * radius_px, 0.5 * radius_px)
-    )
-    return 1.0 if np.sum(total * centre) >= 0 else -1.0
+    distance = np.hypot(*np.indices(total.shape) - window // 2).round().astype(int)
+    enclosed = np.cumsum(np.bincount(distance.ravel(), total.ravel()))[: ceil(radius_px) + 1]
+    return 1.0 if enclosed.max() >= -enclosed.min() else -1.0

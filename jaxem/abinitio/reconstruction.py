@@ -1,6 +1,5 @@
 """A map from particles whose poses are known."""
 
-from collections.abc import Callable
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.prepare import Contrast, contrast_sign, fast_box, prepared, usable_images
+from jaxem.abinitio.progress import Progress
 from jaxem.geometry import point_group
 from jaxem.imaging import Particles, Poses, fourier_crop
 from jaxem.maps import (
@@ -25,11 +25,8 @@ from jaxem.maps import (
 )
 from jaxem.parallel import device_memory_bytes, stream
 
-Progress = Callable[[str, float], None]
-"""Called with what is being done, and the fraction of the whole job that is finished."""
-
 _PEAK_BYTES_PER_VOXEL = 400
-# This many slices, times the box, fill Fourier space densely. Fewer particles are repeated at mates.
+# Times the box, this many slices fill Fourier space. Fewer particles are repeated at their mates.
 _SLICES_PER_PIXEL = 60
 
 

@@ -1,6 +1,6 @@
 """The regularised map that particles are matched against."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +29,7 @@ class Reference(NamedTuple):
     """The low-pass limit of this iteration."""
 
 
-def along_stage(ends: tuple[float, float], state: State, stage: Stage) -> Float[Array, ""]:
+def along_stage(ends: tuple[Any, Any], state: State, stage: Stage) -> Float[Array, ""]:
     """The value, at the state's iteration, of a setting that moves evenly through a stage."""
     progress = jnp.minimum(state.iteration / jnp.maximum(stage.iterations - 1, 1), 1)
     return ends[0] + progress * (ends[1] - ends[0])

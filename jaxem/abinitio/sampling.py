@@ -18,7 +18,7 @@ def draw(key: PRNGKeyArray, scores: Float[Array, " choices"]) -> Int[Array, ""]:
 
 
 def neighbourhood_size(choices: int, threshold_deg: Scalar) -> Int[Array, ""]:
-    """How many of the best-scoring choices the angular threshold ε admits: the share ε / 180°."""
+    """How many of the best choices the angular threshold ε admits: the share ε / 180°."""
     share = jnp.minimum(threshold_deg, MAX_THRESHOLD_DEG) / 180
     return jnp.maximum(1, (choices * share).astype(int))
 

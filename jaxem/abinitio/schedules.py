@@ -6,7 +6,7 @@ from math import ceil, pi
 from typing import NamedTuple
 
 from jaxem.abinitio.prepare import fast_box, search_window
-from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.stage import Regulariser, Search, Stage
 from jaxem.imaging import Particles
 
 Schedule = tuple[Stage, ...]
@@ -104,7 +104,7 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
 
 
 # Table 1: search, regulariser, shift search, directions, iterations.
-_TABLE_1 = (
+_TABLE_1: tuple[tuple[Search, Regulariser, bool, int, int], ...] = (
     ("hill_climbing", "none", False, 500, 20),
     ("hill_climbing", "none", False, 500, 20),
     ("hill_climbing", "ml", True, 1000, 17),

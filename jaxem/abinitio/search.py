@@ -51,7 +51,7 @@ def origin_log_prior(origins_A: Float[Array, "*batch 2"], state: State) -> Float
 
 
 def _views(key: PRNGKeyArray, state: State, stage: Stage) -> Float[Array, "views 3 3"]:
-    """One of each pair of opposite views. Posterior search turns the grid, so that no pose is favoured."""
+    """One of each pair of opposite views. Turning the grid lets posterior draws reach any view."""
     directions = sphere_grid(stage.directions)
     if stage.search == "posterior":
         directions = jnp.matmul(directions, random_rotations(key, 1)[0], precision="highest")

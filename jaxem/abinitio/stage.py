@@ -23,7 +23,7 @@ class Stage(eqx.Module):
     box: int = eqx.field(static=True)
     """The size that images are downscaled to."""
     search: Search = eqx.field(static=True)
-    """How directions are chosen: drawn from their posterior, by section 2.5, by section 2.4, or kept."""
+    """Directions are drawn from their posterior, by section 2.5, by section 2.4, or are kept."""
     regulariser: Regulariser = eqx.field(static=True)
     directions: int = eqx.field(static=True, default=0)
     """Over the whole sphere, before symmetry."""

@@ -36,7 +36,7 @@ def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
     if left_out:
         run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
     run.facts["Resolution"] = (
-        f"{resolution_A:.1f} Å at half-map FSC = {threshold}; the map holds detail to {limit_A:.1f} Å"
+        f"{resolution_A:.1f} Å at half-map FSC = {threshold}; band limit {limit_A:.1f} Å"
     )
 
 

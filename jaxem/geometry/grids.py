@@ -27,7 +27,7 @@ def view_along(direction: Float[ArrayLike, "3"]) -> Rotation:
 
 def opposite_view(rotation: Float[ArrayLike, "3 3"]) -> Rotation:
     """The view from behind, whose projection is the mirror image x → −x."""
-    return rotation * jnp.array([[-1.0], [1.0], [-1.0]])
+    return jnp.asarray(rotation) * jnp.array([[-1.0], [1.0], [-1.0]])
 
 
 def so3_grid(directions: int, angles: int) -> Float[Array, "directions angles 3 3"]:

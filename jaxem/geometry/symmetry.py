@@ -29,7 +29,7 @@ def _generators(name: str) -> list[tuple[int, ArrayLike]]:
     match = re.fullmatch(r"([CD])([1-9][0-9]*)", symbol)
     if not match or int(match[2]) > MAX_FOLD:
         raise ValueError(
-            f"Unknown symmetry {name!r}: use Cn or Dn with n from 1 to {MAX_FOLD}, T, O, I, I1 or I2."
+            f"Unknown symmetry {name!r}: use Cn or Dn (n up to {MAX_FOLD}), T, O, I, I1 or I2."
         )
     return [(int(match[2]), _Z)] + ([(2, _X)] if match[1] == "D" else [])
 

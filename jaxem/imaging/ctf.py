@@ -37,7 +37,7 @@ def electron_wavelength_A(voltage_kV: Scalar) -> Float[Array, ""]:
 
 def evaluate_ctf(
     ctf: CTF, frequencies_per_A: Float[ArrayLike, "2 *points"]
-) -> Float[Array, " *points"]:
+) -> Float[Array, "*points"]:
     """sin(π λ d k² − (π/2) Cs λ³ k⁴ + phase + asin w), times the envelope, at (kx, ky)."""
     kx, ky = jnp.asarray(frequencies_per_A)
     k2 = kx**2 + ky**2

@@ -12,9 +12,9 @@ from jaxem.imaging.polar import angular_correlation, angular_harmonics, peak_cor
 
 
 def log_likelihood(
-    observed: Complex[Array, " *points"],
-    model: Complex[Array, " *points"],
-    weights: Float[Array, " *points"],
+    observed: Complex[Array, "*points"],
+    model: Complex[Array, "*points"],
+    weights: Float[Array, "*points"],
 ) -> Float[Array, ""]:
     """log f = −Σ |image − CTF · reference|² / 2σ², for one pose."""
     residual = observed - model

@@ -9,7 +9,7 @@ from jaxem.imaging.samples import Samples
 
 
 def noise_spectrum(
-    residual: Complex[Array, " *points"], samples: Samples
+    residual: Complex[Array, "*points"], samples: Samples
 ) -> Float[Array, " shells"]:
     """Equation 1: σₖ² = Σ_ring |image − CTF · reference|² / 2Nₖ. Shells without samples give 0."""
     in_ring = samples.shell.reshape(-1, 1) == np.arange(samples.shell.max() + 1)
@@ -22,7 +22,7 @@ def noise_spectrum(
 
 def noise_weights(
     noise: Float[ArrayLike, " shells"], samples: Samples, limit_shell: Scalar
-) -> Float[Array, " *points"]:
+) -> Float[Array, "*points"]:
     """1/2σₖ² times each sample's area, from shell 1 up to the low-pass limit, and 0 elsewhere."""
     in_band = (samples.shell > 0) & (samples.shell <= limit_shell)
     return in_band * samples.area / (2 * jnp.where(in_band, jnp.asarray(noise)[samples.shell], 1))

@@ -26,7 +26,7 @@ class Particles(eqx.Module):
     """[count, box, box]: an array, or a lazy stack that an array of indices selects from."""
     ctf: CTF
     """Every field has one entry per image."""
-    pixel_size_A: ArrayLike
+    pixel_size_A: Any
 
     @classmethod
     def from_arrays(cls, images: Any, pixel_size_A: float, ctf: CTF = NO_CTF) -> "Particles":

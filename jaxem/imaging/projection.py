@@ -48,7 +48,7 @@ def slice_points(
 
 def _locate(
     points: Float[Array, "3 *points"], grid: int
-) -> tuple[list[Int[Array, " *points"]], list[Float[Array, " *points"]], Bool[Array, " *points"]]:
+) -> tuple[list[Int[Array, "*points"]], list[Float[Array, "*points"]], Bool[Array, "*points"]]:
     """Each point's cell and place in it, as [z, y, x], and whether its Friedel mate stands in."""
     mated = points[0] < 0
     x, y, z = (jnp.where(mated, -OVERSAMPLING, OVERSAMPLING) * axis for axis in points)
@@ -60,7 +60,7 @@ def _locate(
 
 def interpolate_spectrum(
     spectrum: Inexact[Array, "grid grid half"], points: Float[Array, "3 *points"]
-) -> Inexact[Array, " *points"]:
+) -> Inexact[Array, "*points"]:
     """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
     grid, _, half = spectrum.shape
     (z, y, x), fractions, mated = _locate(points, grid)
@@ -86,7 +86,7 @@ def extract_slice(
     spectrum: Complex[Array, "grid grid half"],
     rotation: Float[ArrayLike, "3 3"],
     frequencies: Float[ArrayLike, "2 *points"],
-) -> Complex[Array, " *points"]:
+) -> Complex[Array, "*points"]:
     """℘(V, o): the spectrum of a projection at any (kx, ky) below Nyquist, in cycles per box."""
     return interpolate_spectrum(spectrum, slice_points(rotation, frequencies))
 

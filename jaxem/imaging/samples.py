@@ -14,8 +14,8 @@ class Samples(NamedTuple):
 
     frequencies: Float[np.ndarray, "2 *points"]
     """(kx, ky) in cycles per box."""
-    shell: Int[np.ndarray, " *points"]
-    area: Float[np.ndarray, " *points"]
+    shell: Int[np.ndarray, "*points"]
+    area: Float[np.ndarray, "*points"]
     """How many independent Fourier coefficients each point stands for."""
 
 

@@ -15,7 +15,7 @@ from jaxem.imaging.likelihood import log_likelihood
 
 def centring_phase(
     origin: Float[ArrayLike, "2"], frequencies: Float[ArrayLike, "2 *points"]
-) -> Complex[Array, " *points"]:
+) -> Complex[Array, "*points"]:
     """exp(−2πi k·s): the factor that brings a particle with origin s to the centre."""
     (x, y), (kx, ky) = jnp.asarray(origin), jnp.asarray(frequencies)
     return phasor(-(kx * x + ky * y))

@@ -29,11 +29,11 @@ class ParticleFile(NamedTuple):
 
     def poses(self) -> Poses:
         """The poses that the file records."""
-        return self.tables.poses(float(np.asarray(self.particles.pixel_size_A)))
+        return self.tables.poses(float(self.particles.pixel_size_A))
 
 
 def _find_stack(name: str, star: Path) -> Path:
-    """RELION's paths start at the project root, which is above the STAR file or is the current folder."""
+    """RELION's paths start at the project root: above the STAR file, or the current folder."""
     folders = [*star.absolute().parents, *star.resolve().parents, Path.cwd()]
     tried = list(dict.fromkeys(folder / name for folder in folders))
     for candidate in tried:
@@ -124,5 +124,5 @@ def write_particles(
     places = zip(images.section_of_image, images.stack_of_image, strict=True)
     names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
     tables = source.tables.with_columns(rlnImageName=np.array(names, object), **columns)
-    pixel_size_A = float(np.asarray(source.particles.pixel_size_A))
+    pixel_size_A = float(source.particles.pixel_size_A)
     write_star(Path(path), tables.with_poses(poses, pixel_size_A).blocks)

@@ -73,7 +73,7 @@ class ParticleTables:
     @property
     def block_name(self) -> str:
         for name, table in self.blocks.items():
-            if np.ndim(table.get("rlnImageName")) == 1:
+            if "rlnImageName" in table and table["rlnImageName"].ndim == 1:
                 return name
         raise ValueError(
             f"{self.path} has no table with an rlnImageName column. "

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import cast
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -35,7 +36,8 @@ def read_star(path: Path) -> dict[str, Table]:
         table = tables[unquote(block.name.strip())] = {}
         for item in block:
             if item.pair is not None:
-                table[unquote(item.pair[0][1:])] = _column([item.pair[1]]).reshape(())
+                tag, value = cast(tuple[str, str], item.pair)
+                table[unquote(tag[1:])] = _column([value]).reshape(())
             elif item.loop is not None:
                 values, width = item.loop.values, item.loop.width()
                 for position, tag in enumerate(item.loop.tags):

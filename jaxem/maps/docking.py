@@ -115,7 +115,7 @@ def dock(
     fixed: Float[ArrayLike, "box box box"],
     radius_px: Scalar,
 ) -> tuple[Frame, Float[Array, ""]]:
-    """The frame, of either hand, in which one masked map looks like another, and their correlation."""
+    """The frame, of either hand, in which one masked map matches another, and their correlation."""
     box = np.shape(moving)[0]
     moving, fixed, radius = (
         fourier_crop(moving, _BOX),

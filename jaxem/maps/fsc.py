@@ -28,4 +28,4 @@ def resolution_A(
     Shells 0 and 1 follow the background level more than the structure, and are not tested.
     """
     fallen = jnp.append(jnp.asarray(correlation)[2:] < threshold, True)
-    return field_A / (1 + jnp.argmax(fallen))
+    return jnp.asarray(field_A) / (1 + jnp.argmax(fallen))

@@ -71,7 +71,7 @@ def icm(
     def smooth(_: Array, current: Float[Array, "2 box box box"]) -> Float[Array, "2 box box box"]:
         difference = (current[0] - current[1]) / 2
         uncertainty = _ROUGHNESS_UNCERTAINTY * _roughness(difference, difference)
-        stiffness = strength / (_roughness(*current) + uncertainty + 1e-3 * noise)
+        stiffness = jnp.asarray(strength) / (_roughness(*current) + uncertainty + 1e-3 * noise)
         return jax.vmap(lambda half: _conditional_modes(half, noise, stiffness, sweeps))(halves)
 
     return jax.lax.fori_loop(0, 2, smooth, halves).mean(axis=0)

@@ -16,7 +16,7 @@ def atoms_to_potential(
     pixel_size_A: Scalar,
     b_factor_A2: Scalar,
 ) -> Float[Array, "box box box"]:
-    """Scattering per Å³ of point atoms blurred by exp(−B k² / 4). Atoms outside the box are lost."""
+    """Scattering per Å³ of point atoms blurred by exp(−B k² / 4). Atoms must be in the box."""
     fine = 2 * box
     place = jnp.asarray(positions_A) * 2 / pixel_size_A + box
     density = jnp.zeros((fine,) * 3)
@@ -26,6 +26,6 @@ def atoms_to_potential(
         x, y, z = voxel.astype(int).T
         density = density.at[z, y, x].add(share, mode="drop", wrap_negative_indices=False)
     x, y, z = (jnp.sinc(frequency / fine) ** 2 for frequency in frequency_axes(box, 3))
-    blur = jnp.exp(-b_factor_A2 * (frequency_radius(box, 3) / (box * pixel_size_A)) ** 2 / 4)
+    blur = jnp.exp(-0.25 * b_factor_A2 * (frequency_radius(box, 3) / (box * pixel_size_A)) ** 2)
     spectrum = resize_spectrum(to_fourier(density), box) * blur / (x * y * z)
     return to_real(spectrum) * (2 / pixel_size_A) ** 3

@@ -55,7 +55,7 @@ def add_particles(
 ) -> Sums:
     """Insert centred spectra and their CTFs, both given at `disc_samples`."""
     samples = disc_samples(sums.box)
-    weighted = jnp.outer(weights, samples.area) * transfer
+    weighted = jnp.asarray(weights)[:, None] * samples.area[None] * transfer
     return Sums(
         insert_slices(sums.numerator, weighted * centred, rotations, samples.frequencies, halves),
         insert_slices(

@@ -57,7 +57,7 @@ def symmetrise(
     order = jnp.shape(group)[0]
     if order == 1:
         return jnp.asarray(volume)
-    return _mean_over_frames(volume, Frame(group, jnp.zeros((order, 3))))
+    return _mean_over_frames(volume, Frame(jnp.asarray(group), jnp.zeros((order, 3))))
 
 
 def centre_of_mass_px(volume: Float[ArrayLike, "box box box"]) -> Float[Array, "3"]:

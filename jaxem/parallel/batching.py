@@ -1,6 +1,6 @@
 """Per-particle work in batches whose size follows from a memory budget.
 
-`map_batches` and `fold_batches` run inside compiled code. `stream` feeds compiled code from the host.
+`map_batches` and `fold_batches` run inside compiled code. `stream` feeds it from the host.
 """
 
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ def device_memory_bytes() -> int:
 
 
 def batch_size(count: int, item_bytes: int, budget_bytes: int | None = None) -> int:
-    """The size of the fewest equal batches that each fit the budget, by default the scratch space."""
+    """The size of the fewest equal batches that fit the budget, by default the scratch space."""
     if budget_bytes is None:
         budget_bytes = _SCRATCH_BYTES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
     batches = -(-count // max(1, budget_bytes // item_bytes))

@@ -1,4 +1,4 @@
-"""The figures of a reconstruction. They are plain Matplotlib figures, so notebooks show them too."""
+"""Matplotlib figures of maps, runs and particles."""
 
 import numpy as np
 from jaxtyping import Float
@@ -23,7 +23,7 @@ def map_figure(reconstruction: Reconstruction) -> Figure:
     ):
         low, high = np.percentile(images, [0.1, 99.95])
         for panel, image, (normal, up, across) in zip(
-            panels, images, ("zyx", "yzx", "xzy"), strict=True
+            panels, images, map(tuple, ("zyx", "yzx", "xzy")), strict=True
         ):
             panel.imshow(
                 image, "gray", vmin=low, vmax=high, origin="lower", extent=(-half_A, half_A) * 2
@@ -59,8 +59,8 @@ def views_figure(
     *_, mesh = panel.hist2d(
         np.degrees(np.arctan2(y, x)),
         z.clip(-1, 1),
-        (2 * rows, rows),
-        ((-180, 180), (-1, 1)),
+        bins=(2 * rows, rows),
+        range=((-180, 180), (-1, 1)),
         weights=weights,
         vmin=0,
     )

@@ -35,8 +35,8 @@ def reconstruction_sections(
         ),
         Section(
             "Views",
-            "Cells have equal area. With symmetry, views may fill only part of the sphere. Without, "
-            "a wide empty band means that the map is blurred in one direction.",
+            "Cells have equal area. With symmetry, views may fill only part of the sphere. "
+            "Without, a wide empty band means that the map is blurred in one direction.",
             views_figure(rotations, weights),
         ),
     ]

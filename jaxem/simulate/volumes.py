@@ -14,8 +14,8 @@ MAX_SIMULATED_BOX = 512
 def _checked(box: int, least: int) -> int:
     if box % 2 or not least <= box <= MAX_SIMULATED_BOX:
         raise ValueError(
-            f"The box must be even, from {least} (the molecule's size) to {MAX_SIMULATED_BOX} pixels, "
-            f"not {box}. Change the box or the pixel size."
+            f"The box must be even, from {least} (the molecule's size) to {MAX_SIMULATED_BOX} "
+            f"pixels, not {box}. Change the box or the pixel size."
         )
     return box
 
