@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from jaxem import abinitio as a
 from jaxem.geometry import point_group
-from jaxem.imaging import Particles
+from jaxem.imaging import Particles, oversampled_spectrum
 from jaxem.maps import docked_correlation, fourier_correlation, symmetrise
 from jaxem.simulate import (
     PHANTOM_DIAMETER_A,
@@ -112,7 +112,7 @@ def test_reconstruction_has_the_scale_of_its_images():
     truth = phantom(BOX, PIXEL_A)
     particles, poses = simulate_particles(truth, PIXEL_A, 1000, snr=1e4)
     maps = a.reconstruct(particles, poses)
-    again = render_images(maps.volume, poses, particles.ctf, PIXEL_A)
+    again = render_images(oversampled_spectrum(maps.volume), poses, particles.ctf, PIXEL_A)
     assert relative_error(again, particles.images) < 0.1
     assert fourier_correlation(maps.volume, truth)[1:].min() > 0.99
 

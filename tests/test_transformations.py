@@ -91,6 +91,7 @@ ARGUMENTS = {
     imaging.phasor: (real(5),),
     imaging.polar_nudft: (IMAGE, 4, 8),
     imaging.project: (VOLUME, ROTATION),
+    imaging.project_spectrum: (SPECTRUM, ROTATION),
     imaging.refine_pose: (
         ROTATION,
         real(2),
@@ -138,7 +139,7 @@ ARGUMENTS = {
     abinitio.neighbourhood_size: (500, 10 * real()),
     abinitio.probability_table: (real(3, 4),),
     simulate.render_images: (
-        VOLUME,
+        SPECTRUM,
         imaging.Poses(ROTATION[:, None], real(1, 2)),
         jax.tree.map(lambda f: f[:, None], CTF),
         5.0,

@@ -22,6 +22,7 @@ from jaxem.maps import (
     ml_map,
     particle_mask,
     resolution_A,
+    soft_sphere,
 )
 from jaxem.parallel import device_memory_bytes, stream
 
@@ -31,10 +32,10 @@ _SLICES_PER_PIXEL = 60
 
 
 class Reconstruction(NamedTuple):
-    """Maps on the input's box and pixel size, with protein white."""
+    """Maps on the input's box and pixel size, with protein white and the corners cleared."""
 
     volume: Float[np.ndarray, "box box box"]
-    """ML-regularised, and not masked."""
+    """ML-regularised."""
     half_maps: Float[np.ndarray, "2 box box box"]
     """Unfiltered."""
     pixel_size_A: float
@@ -67,7 +68,10 @@ def _finish(
     fsc = fourier_correlation(*(flatten_solvent(half, mask) for half in halves))
 
     def at_full_size(volume: Array) -> Array:
-        return fourier_crop(volume, box) * sums.box / box
+        # Few views see the box's corners, so they hold little but noise.
+        return flatten_solvent(
+            fourier_crop(volume, box) * sums.box / box, soft_sphere(box, 3, box / 2 + 1, 3)
+        )
 
     return at_full_size(ml_map(sums, fsc, group)), jax.lax.map(at_full_size, halves), fsc
 

@@ -35,7 +35,7 @@ def draw_in_neighbourhood(
 def hill_climb(
     key: PRNGKeyArray, scores: Float[Array, " directions"], previous: Int[Array, ""]
 ) -> Int[Array, ""]:
-    """Section 2.5: the first direction in a random order that beats the previous one, if any does."""
+    """Section 2.5: the first direction in a random order to beat the previous one, if any."""
     better = scores > scores[previous]
     return jnp.where(better.any(), draw(key, jnp.where(better, 0, -1e9)), previous)
 

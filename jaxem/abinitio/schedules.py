@@ -11,6 +11,8 @@ from jaxem.imaging import Particles
 
 Schedule = tuple[Stage, ...]
 
+_SHAPE_POOL = 3000
+
 
 class _Scale(NamedTuple):
     """Converts resolutions into array sizes for one data set."""
@@ -49,7 +51,7 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
     shape = Stage(
         iterations=560,
         sample=min(128, count),
-        pool=3000,
+        pool=_SHAPE_POOL,
         lowpass_A=(max(diameter_A / 6, shape_A), shape_A),
         box=scale.box(shape_A),
         search="posterior",
@@ -63,10 +65,19 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
         positive=True,
         reject_junk=True,
     )
+    # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
+    catch_up = replace(
+        shape,
+        iterations=ceil(4 * count / shape.sample),
+        pool=None,
+        lowpass_A=(shape_A, shape_A),
+        memory=(0.9, 0.9),
+    )
+    coarse = (shape, catch_up) if count > _SHAPE_POOL else (shape,)
     sample = min(512, count)
     settle = replace(
         shape,
-        iterations=max(30, ceil(3 * count / sample)),
+        iterations=max(30, ceil(2 * count / sample)),
         sample=sample,
         pool=None,
         lowpass_A=(shape_A, settle_A),
@@ -94,13 +105,9 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
         symmetric=True,
     )
     if not symmetric:
-        return shape, settle, refine
-    return (
-        shape,
-        replace(settle, iterations=20, pool=10_000),
-        replace(settle, symmetric=True),
-        refine,
-    )
+        return *coarse, settle, refine
+    before_axes = replace(settle, iterations=20, pool=10_000)
+    return *coarse, before_axes, replace(settle, symmetric=True), refine
 
 
 # Table 1: search, regulariser, shift search, directions, iterations.

@@ -79,7 +79,7 @@ def run_demo(out: Path, overwrite: bool, seed: int) -> None:
             truth, pixel_size_A, _DEMO_COUNT, snr=_DEMO_SNR, seed=seed
         )
         # Particles this clean need less than the whole default schedule.
-        shape, _, refine = default_schedule(particles, PHANTOM_DIAMETER_A)
+        shape, *_, refine = default_schedule(particles, PHANTOM_DIAMETER_A)
         schedule = replace(shape, iterations=250), refine
         with show_progress() as progress:
             result = abinitio(

@@ -37,6 +37,7 @@ from jaxem.imaging.projection import (
     interpolate_spectrum,
     oversampled_spectrum,
     project,
+    project_spectrum,
     slice_points,
     volume_from_slices,
 )
@@ -79,6 +80,7 @@ __all__ = [
     "polar_nudft",
     "polar_samples",
     "project",
+    "project_spectrum",
     "refine_pose",
     "resize_spectrum",
     "rewindow",

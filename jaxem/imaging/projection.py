@@ -122,18 +122,23 @@ def complete_friedel_plane(
     return sums.at[1:, 1:, 0].add(sums[:0:-1, :0:-1, 0].conj())
 
 
+def project_spectrum(
+    spectrum: Complex[Array, "grid grid half"], rotation: Float[ArrayLike, "3 3"]
+) -> Float[Array, "box box"]:
+    """`project`, from an `oversampled_spectrum` that many calls can share."""
+    box = len(spectrum) // OVERSAMPLING
+    samples = disc_samples(box)
+    values = samples.area * extract_slice(spectrum, rotation, samples.frequencies)
+    kx, ky = samples.frequencies.astype(np.int32)
+    half = jnp.zeros((box, box // 2 + 1), values.dtype).at[ky + box // 2, kx].set(values)
+    return to_real(half.at[1:, 0].add(half[:0:-1, 0].conj()))
+
+
 def project(
     volume: Float[ArrayLike, "box box box"], rotation: Float[ArrayLike, "3 3"]
 ) -> Float[Array, "box box"]:
     """The sum of the rotated map along z. Under `vmap` over rotations, the 3D FFT is shared."""
-    box = np.shape(volume)[0]
-    samples = disc_samples(box)
-    values = samples.area * extract_slice(
-        oversampled_spectrum(volume), rotation, samples.frequencies
-    )
-    kx, ky = samples.frequencies.astype(np.int32)
-    half = jnp.zeros((box, box // 2 + 1), values.dtype).at[ky + box // 2, kx].set(values)
-    return to_real(half.at[1:, 0].add(half[:0:-1, 0].conj()))
+    return project_spectrum(oversampled_spectrum(volume), rotation)
 
 
 def backproject(

@@ -26,7 +26,11 @@ def reconstruction_sections(
 ) -> list[Section]:
     """The map, its FSC and its views."""
     return [
-        Section("Map", "Filtered by its own FSC, and not masked.", map_figure(reconstruction)),
+        Section(
+            "Map",
+            "Filtered by its own FSC. Only the corners of the box are masked.",
+            map_figure(reconstruction),
+        ),
         Section(
             "Fourier shell correlation",
             "Inside a soft sphere. Half sets that were aligned to one map share some noise, so "

@@ -2,21 +2,31 @@
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Complex, Float
 
 from jaxem.geometry import Scalar, random_rotations
-from jaxem.imaging import CTF, Particles, Poses, apply_ctf, fourier_shift, project
+from jaxem.imaging import (
+    CTF,
+    Particles,
+    Poses,
+    apply_ctf,
+    fourier_shift,
+    oversampled_spectrum,
+    project_spectrum,
+)
 from jaxem.parallel import map_stream
 
 
 @jax.jit
 def render_images(
-    volume: Float[ArrayLike, "box box box"], poses: Poses, ctf: CTF, pixel_size_A: Scalar
+    spectrum: Complex[Array, "grid grid half"], poses: Poses, ctf: CTF, pixel_size_A: Scalar
 ) -> Float[Array, "count box box"]:
-    """The images of a map, without noise. Poses and CTF have one entry per image."""
+    """Noise-free images from a map's `oversampled_spectrum`, one for each pose and CTF."""
 
     def render(pose: Poses, ctf: CTF) -> Array:
-        placed = fourier_shift(project(volume, pose.rotations), -pose.origins_A / pixel_size_A)
+        placed = fourier_shift(
+            project_spectrum(spectrum, pose.rotations), -pose.origins_A / pixel_size_A
+        )
         return apply_ctf(placed, ctf, pixel_size_A)
 
     return jax.vmap(render)(poses, ctf)
@@ -54,12 +64,12 @@ def simulate_particles(
     poses = Poses(rotations, generator.normal(0, shift_A, (count, 2)).astype(np.float32))
     defocus, astigmatism = generator.uniform(*defocus_A, count), generator.uniform(0, 300, count)
     ctf = CTF(defocus + astigmatism, defocus - astigmatism, generator.uniform(0, 180, count))
-    particles = Particles.from_arrays(np.empty((count, box, box), np.float32), pixel_size_A, ctf)
+    ctf = jax.tree.map(lambda field: np.full(count, field, np.float32), ctf)
+    spectrum = jax.jit(oversampled_spectrum)(volume)
 
     def render(indices: np.ndarray) -> Array:
-        return render_images(
-            volume, *jax.tree.map(lambda x: x[indices], (poses, particles.ctf)), pixel_size_A
-        )
+        chosen = jax.tree.map(lambda field: field[indices], (poses, ctf))
+        return render_images(spectrum, *chosen, pixel_size_A)
 
     images = map_stream(render, count, 4 * box**2)
     images *= np.sqrt(snr / (1 + snr)) / np.sqrt(np.mean([image.var() for image in images]))
