@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from jaxem import abinitio as a
 from jaxem.geometry import point_group
-from jaxem.imaging import Particles, oversampled_spectrum
+from jaxem.imaging import Batch, Particles, Poses, oversampled_spectrum
 from jaxem.maps import docked_correlation, fourier_correlation, symmetrise
 from jaxem.simulate import (
     PHANTOM_DIAMETER_A,
@@ -95,7 +95,7 @@ def test_step_is_pure_and_compiles_once_for_any_limit_and_pixel_size(rng):
 
     origins = []
     for pixel_size_A, limit_A in ((5.0, 20.0), (4.0, 11.0), (5.0, 20.0)):
-        batch = a.Batch(Particles.from_arrays(images, pixel_size_A), indices)
+        batch = Batch(Particles.from_arrays(images, pixel_size_A), indices)
         stage = a.Stage(
             2, 30, (limit_A, limit_A), box=16, search="local", regulariser="none", shift_grid=3
         )
@@ -115,6 +115,24 @@ def test_reconstruction_has_the_scale_of_its_images():
     again = render_images(oversampled_spectrum(maps.volume), poses, particles.ctf, PIXEL_A)
     assert relative_error(again, particles.images) < 0.1
     assert fourier_correlation(maps.volume, truth)[1:].min() > 0.99
+
+
+def test_reconstruction_ignores_the_background_level_and_a_hot_pixel():
+    particles, poses = simulate_particles(phantom(BOX, PIXEL_A), PIXEL_A, 600, snr=0.3)
+    images = 30 * particles.images + 1000
+    images[5, 9, 9], images[6, 9, 9] = 3e5, 1e30
+    spoilt = a.reconstruct(Particles.from_arrays(images, PIXEL_A, particles.ctf), poses)
+    assert relative_error(spoilt.volume, 30 * a.reconstruct(particles, poses).volume) < 0.05
+
+
+def test_reconstruction_refuses_poses_and_weights_that_give_no_map(rng):
+    particles = Particles.from_arrays(rng.standard_normal((4, 16, 16)), 5.0)
+    poses = Poses(rotations(4), np.zeros((4, 2)))
+    with pytest.raises(ValueError, match="same viewing direction"):
+        a.reconstruct(particles, poses._replace(rotations=np.array([np.eye(3)] * 4)))
+    for weights, message in (([1, 0, 1, 0], "one half set"), ([1, 1, 1, np.nan], "finite")):
+        with pytest.raises(ValueError, match=message):
+            a.reconstruct(particles, poses, weights=np.array(weights))
 
 
 @pytest.mark.parametrize(

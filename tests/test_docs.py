@@ -15,4 +15,4 @@ def test_library_examples_run_and_solve_their_phantom():
         > 0.9
     )
     assert np.isfinite(names["volume"]).all()
-    assert names["slope"] != 0
+    assert abs(names["slope"]) > 0

@@ -165,3 +165,9 @@ def test_phase_flipped_ctf_is_the_magnitude(rng):
     assert plain.min() < -0.5
     np.testing.assert_array_equal(flipped, np.abs(plain))
     np.testing.assert_allclose(im.evaluate_ctf(im.NO_CTF, frequencies), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(("shape", "box"), [((31, 31), 16), ((16, 32, 32), 16), ((32, 32), 15)])
+def test_stacks_and_odd_boxes_are_refused(shape, box):
+    with pytest.raises(ValueError, match="equal, even sides"):
+        im.fourier_crop(np.zeros(shape), box)

@@ -112,6 +112,8 @@ def test_old_origins_are_pixels_and_text_stays_text(save):
         (" 0.8\n", "\n", "not a valid STAR file"),
         ("3@ctf.mrcs 2", "3@ctf.mrcs 7", "row 3 is in optics group 7"),
         ("0.2 4.0", "0.2 4.4", "mixes pixel sizes"),
+        (" 48 ", " 96 ", "rlnImageSize other than the 48"),
+        (" 2.7 ", " 2700 ", "must be in mm"),
         ("0.2 4.0", "20 4.0", "must be a fraction"),
         ("_rlnImageDimensionality", "_rlnCtfDataAreCtfPremultiplied", "premultiplied"),
         (STAR[STAR.index("1@ctf") :], "", "lists no particles"),
@@ -120,6 +122,14 @@ def test_old_origins_are_pixels_and_text_stays_text(save):
 def test_bad_star_is_refused_with_its_cause(save, old, new, message):
     with pytest.raises((ValueError, FileNotFoundError), match=f"particles.star.*{message}"):
         io.read_particles(save(STAR.replace(old, new)))
+
+
+def test_a_stack_name_that_fits_two_projects_is_refused(save, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("other"))
+    shutil.copy(DATA / "ctf.mrcs", ".")
+    assert io.read_particles(save(STAR)).paths[1].parent != Path.cwd()
+    with pytest.raises(ValueError, match="could be"):
+        io.read_particles(save(STAR, "Select/particles.star"))
 
 
 def test_truncated_stack_is_refused(save, tmp_path):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from jaxem import parallel
+from jaxem.imaging import Particles
 
 
 @pytest.mark.parametrize("count", [1, 7, 64, 101])
@@ -11,11 +12,15 @@ def test_batching_changes_no_result(count, item_bytes):
     values = np.arange(1, count + 1)
     squares = parallel.map_batches(jnp.square, jnp.array(values), item_bytes=item_bytes)
     np.testing.assert_array_equal(squares, values**2)
-    total = parallel.fold_batches(
-        lambda total, valid, batch: total + jnp.sum(valid * batch),
-        0,
+    total = parallel.fold_particles(
+        lambda total, weights, batch, extra: (
+            total + jnp.sum(weights * batch.images[:, 0, 0] * extra)
+        ),
+        0.0,
+        jnp.full(count, 0.5),
+        Particles.from_arrays(np.full((count, 2, 2), 2.0), 1.0),
         jnp.array(values),
-        item_bytes=item_bytes,
+        pixel_bytes=item_bytes,
     )
     assert total == count * (count + 1) // 2
     np.testing.assert_array_equal(parallel.map_stream(values.take, count, item_bytes), values)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from jaxem import abinitio as a
+from jaxem.imaging import draw
 
 KEYS = jax.random.split(jax.random.key(0), 6000)
 
@@ -15,7 +16,7 @@ def frequencies(choose, choices):
 def test_draw_follows_the_softmax():
     chances = np.array([0.1, 0.6, 0.05, 0.25])
     np.testing.assert_allclose(
-        frequencies(lambda key: a.draw(key, jnp.log(chances) - 500), 4), chances, atol=0.02
+        frequencies(lambda key: draw(key, jnp.log(chances) - 500), 4), chances, atol=0.02
     )
 
 

@@ -41,6 +41,9 @@ TRIMER = jnp.array(
     [blobs.density(24, blobs.symmetric_centres(GROUP) @ turn) for turn in blobs.rotations(2)]
 )
 HALVES = np.array([0, 1, 0])
+POSES = imaging.Poses(ROTATIONS, real(3, 2))
+PARTICLES = imaging.Particles.from_arrays(rng.random((3, BOX, BOX), np.float32), 5.0)
+OBJECTIVE = imaging.Objective(real(BOX // 2) / 99, 3 + real(), 40 + real(), 60 + real())
 
 # JAX arrays hold two examples along their first axis. Everything else is shared.
 ARGUMENTS = {
@@ -56,6 +59,17 @@ ARGUMENTS = {
     geometry.unique_directions: (real(24, 3), GROUP),
     geometry.vector_to_matrix: (real(3),),
     geometry.view_along: (ROTATION[:, 2],),
+    imaging.align_particle: (
+        KEY,
+        IMAGE,
+        CTF,
+        POSES,
+        lambda _: SPECTRUM[0],
+        OBJECTIVE,
+        4,
+        3,
+        "pose",
+    ),
     imaging.angular_correlation: (*HARMONICS, 12),
     imaging.angular_harmonics: (complex_(4, 8), 5),
     imaging.apply_ctf: (IMAGE, CTF, 5 + real()),
@@ -64,6 +78,8 @@ ARGUMENTS = {
     imaging.complete_friedel_plane: (SPECTRUM,),
     imaging.direction_log_likelihood: (HARMONICS[0], real(2, 4), HARMONICS[1], 12),
     imaging.disc_transform: (IMAGE,),
+    imaging.draw: (KEY, real(9)),
+    imaging.draw_several: (KEY, real(2, 9), 3),
     imaging.electron_wavelength_A: (300 * real(),),
     imaging.evaluate_ctf: (CTF, real(2, 5) / 10),
     imaging.extract_slice: (SPECTRUM, ROTATION, POLAR.frequencies),
@@ -103,6 +119,8 @@ ARGUMENTS = {
     ),
     imaging.resize_spectrum: (SPECTRUM, 8),
     imaging.rewindow: (IMAGE, 16),
+    imaging.ring_power: (complex_(5, 4),),
+    imaging.spectrum_and_transfer: (IMAGE, CTF, 60 * real()),
     imaging.search_shift: (real(2), real(), *MATCH),
     imaging.shell_mean: (SPECTRUM.real,),
     imaging.shift_gradient: (real(2), *MATCH),
@@ -112,7 +130,8 @@ ARGUMENTS = {
     imaging.to_fourier: (VOLUME,),
     imaging.to_real: (SPECTRUM,),
     imaging.volume_from_slices: (SPECTRUM,),
-    maps.add_particles: (SUMS, complex_(3, POINTS), real(3, POINTS), ROTATIONS, real(3), HALVES),
+    maps.add_particles: (SUMS, real(3), PARTICLES, POSES, HALVES),
+    maps.centre_sums: (SUMS, real(3)),
     maps.atoms_to_potential: (real(5, 3), real(5), BOX, real(), real()),
     maps.automatic_cutoff: (VOLUME, VOLUME + OTHER),
     maps.centre_of_mass_px: (BLOBS,),
@@ -133,7 +152,6 @@ ARGUMENTS = {
     maps.soft_sphere: (BOX, 2, 5 * real(), real()),
     maps.symmetrise: (VOLUME, GROUP),
     abinitio.coupled_assignment: (KEY, real(7, 60), 10 * real()),
-    abinitio.draw: (KEY, real(9)),
     abinitio.draw_in_neighbourhood: (KEY, real(90), 10 * real()),
     abinitio.hill_climb: (KEY, real(9), jnp.array([1, 2])),
     abinitio.neighbourhood_size: (500, 10 * real()),
@@ -151,6 +169,7 @@ CONSTANTS = {
     geometry.so3_grid: (5, 4),
     geometry.sphere_grid: (5,),
     imaging.disc_samples: (8,),
+    imaging.fast_box: (13,),
     imaging.frequency_axes: (8, 3),
     imaging.frequency_radius: (8, 2),
     imaging.polar_samples: (3, 4),

@@ -1,6 +1,5 @@
 """The whole method: particles in, a map out."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -8,19 +7,25 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from jaxem.abinitio.iteration import Info, step
-from jaxem.abinitio.prepare import Contrast, contrast_sign, prepared, search_window, usable_images
-from jaxem.abinitio.progress import Progress, progress_marks
-from jaxem.abinitio.reconstruction import Reconstruction, half_sets, reconstruct
+from jaxem.abinitio.progress import progress_marks
+from jaxem.abinitio.reconstruction import Reconstruction, reconstruct
 from jaxem.abinitio.schedules import SCHEDULES, Schedule
-from jaxem.abinitio.stage import Stage
-from jaxem.abinitio.state import Batch, init
+from jaxem.abinitio.state import init
 from jaxem.abinitio.transitions import begin_stage, impose_symmetry
 from jaxem.geometry import point_group
-from jaxem.imaging import Particles, Poses
+from jaxem.imaging import Batch, Particles, Poses, Scale
+from jaxem.parallel import (
+    Contrast,
+    Progress,
+    batches,
+    contrast_sign,
+    cycle,
+    prepared,
+    progress_between,
+    shuffled_usable,
+    silent,
+)
 
-MIN_PARTICLES = 20
-MIN_DIAMETER_PX = 12
-_CACHE_BYTES = 256 << 20
 _SETTLED_FRACTION = 0.9
 
 
@@ -37,26 +42,6 @@ class AbInitioResult(NamedTuple):
     """Between the symmetry mates of the C1 map, before the group was imposed."""
 
 
-def check_diameter(particles: Particles, diameter_A: float) -> None:
-    """Refuse a diameter that the images cannot hold or resolve."""
-    least_A = MIN_DIAMETER_PX * particles.field_A / particles.box
-    if not least_A <= diameter_A <= 1.001 * particles.field_A:
-        raise ValueError(
-            f"A diameter of {diameter_A:g} Å does not suit images {particles.field_A:.1f} Å wide: "
-            f"it must lie between {least_A:.1f} Å and that width. "
-            "Check the diameter and the pixel size."
-        )
-
-
-def _batches(source: Particles, pool: np.ndarray, stage: Stage, start: int) -> Iterator[Batch]:
-    """Samples in a fixed cycle, so that a particle's own noise has left the map when it returns."""
-    sample = min(stage.sample, len(pool))
-    cached = source.take(pool) if 4 * source.box**2 * len(pool) <= _CACHE_BYTES else None
-    for iteration in range(start, start + stage.iterations):
-        places = (iteration * sample + np.arange(sample)) % len(pool)
-        yield Batch(cached.take(places) if cached else source.take(pool[places]), pool[places])
-
-
 def abinitio(
     particles: Particles,
     diameter_A: float,
@@ -66,14 +51,14 @@ def abinitio(
     seed: int = 0,
     contrast: Contrast = "auto",
     halves: Int[ArrayLike, " count"] | None = None,
-    progress: Progress = lambda task, fraction: None,
+    progress: Progress = silent,
 ) -> AbInitioResult:
     """Find a map and every particle's pose, given only the molecule's longest dimension.
 
     The map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
     """
     group, diameter_A = point_group(symmetry), float(diameter_A)
-    check_diameter(particles, diameter_A)
+    particles.check_diameter(diameter_A)
     if isinstance(schedule, str):
         if schedule not in SCHEDULES:
             raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
@@ -81,17 +66,9 @@ def abinitio(
     if len(group) > 1 and not any(stage.symmetric for stage in schedule):
         raise ValueError(f"To impose {symmetry}, the schedule needs a stage with symmetric=True.")
     progress("Reading particles", 0.0)
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(usable_images(particles)))
-    if len(order) < MIN_PARTICLES:
-        raise ValueError(
-            f"Only {len(order)} images are finite and not blank, and a run needs {MIN_PARTICLES} "
-            "at the very least. Give it more particles: a few thousand is usual."
-        )
-    halves = half_sets(particles.count, halves)
-    sign, window = (
-        contrast_sign(particles, diameter_A, contrast),
-        search_window(particles, diameter_A),
-    )
+    order, halves = shuffled_usable(particles, seed), particles.half_sets(halves)
+    sign = contrast_sign(particles, diameter_A, contrast)
+    window = Scale.of(particles, diameter_A).window
 
     key, first = jax.random.key(seed), schedule[0]
     start = order[: first.sample]
@@ -106,8 +83,9 @@ def abinitio(
             state, symmetry_correlation = impose_symmetry(state, group, previous)
         state = begin_stage(state, stage.box)
         source = prepared(particles, sign, window, stage.box)
-        batches = _batches(source, order[: stage.pool], stage, len(history))
-        for done, batch in zip(marks[number], batches, strict=True):
+        pool = order[: stage.pool]
+        samples = cycle(len(pool), stage.sample, len(history), stage.iterations)
+        for done, batch in zip(marks[number], batches(source, pool, samples), strict=True):
             progress(f"Stage {number + 1} of {len(schedule)}", done)
             state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
             history.append((number + 1, jax.device_get(info)))
@@ -126,7 +104,7 @@ def abinitio(
         limit_A=schedule[-1].lowpass_A[1] * 2 / 3,
         contrast="white" if sign > 0 else "dark",
         unit_variance=True,
-        progress=lambda task, done: progress(task, marks[-1][0] + done * (1 - marks[-1][0])),
+        progress=progress_between(progress, marks[-1][0], 1),
     )
     return AbInitioResult(
         reconstruction,

@@ -1,28 +1,12 @@
 """Particles at known poses into the sums of equation 5."""
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Complex, Float, Int
+from jaxtyping import ArrayLike, Float, Int
 
-from jaxem.geometry import Scalar, compose
-from jaxem.imaging import (
-    CTF,
-    Particles,
-    Poses,
-    centring_phase,
-    disc_samples,
-    disc_transform,
-    evaluate_ctf,
-)
+from jaxem.geometry import compose
+from jaxem.imaging import Particles, Poses
 from jaxem.maps import Sums, add_particles
-from jaxem.parallel import fold_batches
-
-
-def spectrum_and_transfer(
-    image: Float[Array, "box box"], ctf: CTF, field_A: Scalar
-) -> tuple[Complex[Array, " points"], Float[Array, " points"]]:
-    """One particle's spectrum and CTF at `disc_samples`."""
-    return disc_transform(image), evaluate_ctf(ctf, disc_samples(len(image)).frequencies / field_A)
+from jaxem.parallel import fold_particles
 
 
 def spread_over_mates(
@@ -40,26 +24,5 @@ def insert_particles(
     weights: Float[ArrayLike, " count"],
     halves: Int[ArrayLike, " count"],
 ) -> Sums:
-    """Add weighted particles to the sums of their half sets, 0 or 1."""
-    frequencies = disc_samples(particles.box).frequencies / particles.field_A
-
-    def centre(image: Array, ctf: CTF, origin_A: Array) -> tuple[Array, Array]:
-        observed, transfer = spectrum_and_transfer(image, ctf, particles.field_A)
-        return observed * centring_phase(origin_A, frequencies), transfer
-
-    def add(
-        sums: Sums,
-        valid: Array,
-        images: Array,
-        ctf: CTF,
-        poses: Poses,
-        weights: Array,
-        halves: Array,
-    ) -> Sums:
-        centred, transfer = jax.vmap(centre)(images, ctf, poses.origins_A)
-        return add_particles(
-            sums, centred, transfer, poses.rotations, jnp.where(valid, weights, 0), halves
-        )
-
-    items = (particles.images, particles.ctf, poses, weights, halves)
-    return fold_batches(add, sums, *items, item_bytes=200 * frequencies.shape[1])
+    """`add_particles` for any number of them, in batches."""
+    return fold_particles(add_particles, sums, weights, particles, poses, halves, pixel_bytes=80)

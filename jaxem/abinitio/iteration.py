@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxem.abinitio.align import Fit, align_locally
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.reference import along_stage, make_reference
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
-from jaxem.abinitio.state import Batch, State
+from jaxem.abinitio.state import State
 from jaxem.geometry import pose_change_deg
+from jaxem.imaging import Batch, Fit
 from jaxem.maps import resolution_A
+from jaxem.parallel import align_particles
 
-_NOISE_MEMORY = 0.7
 _SETTLED_DEG = 0.5
 # Of the gain of a typical good particle, which is the upper quartile even when half are junk.
 _JUNK_GAIN, _JUNK_SOFTNESS = 0.7, 0.07
@@ -58,33 +58,39 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
         candidates.append(jax.tree.map(lambda field: field[:, None], old))
     joined = jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *candidates)
-    new, fit = align_locally(align_key, particles, joined, reference, state, stage)
+    _, new, fit = align_particles(
+        align_key,
+        particles,
+        joined,
+        jnp.zeros(joined.origins_A.shape[:2], int),
+        lambda _: reference.spectrum,
+        state.objective,
+        reference.limit_shell,
+        stage.shift_grid,
+        stage.polish,
+    )
 
-    weights = jnp.where(stage.reject_junk, particle_weights(fit, state.noise), 1)
+    weights = jnp.where(stage.reject_junk, particle_weights(fit, state.objective.noise), 1)
     share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
     memory = along_stage(stage.memory, state, stage)
     sums = jax.tree.map(lambda part: memory * part, state.sums)
     mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
     change_deg = jax.vmap(pose_change_deg, (0, 0, None))(old.rotations, new.rotations, state.group)
-    spread_A = jnp.sqrt(jnp.sum(share[:, None] * new.origins_A**2) / 2)
+    objective = state.objective.learn_noise(fit.noise, share)
+    if stage.shift_grid > 1:
+        objective = objective.learn_origins(new.origins_A, share)
     state = replace(
         state,
         sums=insert_particles(sums, particles, mates, weights, state.halves[indices]),
-        noise=_NOISE_MEMORY * state.noise
-        + (1 - _NOISE_MEMORY) * jnp.sum(share[:, None] * fit.noise, axis=0),
+        objective=objective,
         poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),
         weights=state.weights.at[indices].set(weights),
-        origin_spread_A=jnp.where(
-            stage.shift_grid > 1,
-            jnp.clip(spread_A, state.diameter_A / 50, state.diameter_A / 8),
-            state.origin_spread_A,
-        ),
         thresholds_deg=(state.thresholds_deg + change_deg.mean(axis=0)) / 2,
         iteration=state.iteration + 1,
     )
     return state, Info(
-        lowpass_A=state.field_A / reference.limit_shell,
-        resolution_A=resolution_A(reference.fsc, state.field_A, 0.5),
+        lowpass_A=objective.field_A / reference.limit_shell,
+        resolution_A=resolution_A(reference.fsc, objective.field_A, 0.5),
         direction_change_deg=jnp.median(change_deg[:, 0]),
         settled_fraction=jnp.mean(change_deg[:, 0] < _SETTLED_DEG),
         kept_fraction=weights.mean(),

@@ -1,14 +1,9 @@
 """How far a run has come."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from jaxem.abinitio.schedules import Schedule
 from jaxem.abinitio.stage import Stage
-
-Progress = Callable[[str, float], None]
-"""Called with what is being done, and the fraction of the whole job that is finished."""
 
 # Work is counted in pixels aligned and inserted, with weights timed on a CPU.
 _COMPILATION = 6e7

@@ -9,10 +9,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
-from jaxem.abinitio.prepare import Contrast, contrast_sign, fast_box, prepared, usable_images
-from jaxem.abinitio.progress import Progress
 from jaxem.geometry import point_group
-from jaxem.imaging import Particles, Poses, fourier_crop
+from jaxem.imaging import Particles, Poses, fast_box, fourier_crop
 from jaxem.maps import (
     Sums,
     empty_sums,
@@ -24,11 +22,22 @@ from jaxem.maps import (
     resolution_A,
     soft_sphere,
 )
-from jaxem.parallel import device_memory_bytes, stream
+from jaxem.parallel import (
+    Contrast,
+    Progress,
+    contrast_sign,
+    device_memory_bytes,
+    prepared,
+    silent,
+    stream,
+    typical_deviation,
+    usable_images,
+)
 
 _PEAK_BYTES_PER_VOXEL = 400
 # Times the box, this many slices fill Fourier space. Fewer particles are repeated at their mates.
 _SLICES_PER_PIXEL = 60
+_OUTLIER_DEVIATIONS = 2.0
 
 
 class Reconstruction(NamedTuple):
@@ -76,16 +85,6 @@ def _finish(
     return at_full_size(ml_map(sums, fsc, group)), jax.lax.map(at_full_size, halves), fsc
 
 
-def half_sets(count: int, halves: Int[ArrayLike, " count"] | None) -> Int[np.ndarray, " count"]:
-    """The given half sets, checked, or else even and odd particles."""
-    halves = np.arange(count) % 2 if halves is None else np.asarray(halves)
-    if halves.shape != (count,) or set(np.unique(halves)) != {0, 1}:
-        raise ValueError(
-            f"Half sets need two particles or more, and a 0 or 1 for each of the {count}."
-        )
-    return halves.astype(np.int32)
-
-
 def reconstruct(
     particles: Particles,
     poses: Poses,
@@ -97,22 +96,32 @@ def reconstruct(
     limit_A: float | None = None,
     contrast: Contrast = "auto",
     unit_variance: bool = False,
-    progress: Progress = lambda task, fraction: None,
+    progress: Progress = silent,
 ) -> Reconstruction:
     """Solve equation 5 for the map and its half maps.
 
     Poses must be on the axes of `symmetry`. `diameter_A` sets the mask for the FSC. Detail is kept
     to `limit_A`, or by default as far toward Nyquist as the device's memory allows.
-    `unit_variance` gives all images one scale; otherwise the map projects to their own values.
+    `unit_variance` gives all images one scale; otherwise the map projects to their own values,
+    less their means, and only images with over twice the usual contrast are scaled down.
     """
     group, count, field_A = point_group(symmetry), particles.count, float(particles.field_A)
     poses = Poses(*(np.asarray(field, np.float32) for field in poses))
     if poses.rotations.shape != (count, 3, 3) or poses.origins_A.shape != (count, 2):
         raise ValueError(f"Expected rotations [{count}, 3, 3] and origins [{count}, 2].")
-    halves, usable = half_sets(count, halves), usable_images(particles)
-    if not usable.any():
-        raise ValueError("Every image is blank or not finite. Extract the particles again.")
+    if np.ptp(poses.rotations[:, 2], axis=0).max() < 1e-4:
+        raise ValueError(
+            "All particles have the same viewing direction, so these are not 3D poses. "
+            "Find the poses with `jaxem abinitio`."
+        )
+    halves, usable = particles.half_sets(halves), usable_images(particles)
     weights = np.float32(usable) * np.asarray(1 if weights is None else weights, np.float32)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("Weights must be finite, and not negative.")
+    if not np.bincount(halves, weights).all():
+        raise ValueError(
+            "In one half set, every image is blank, not finite or of weight 0. Remove those rows."
+        )
     diameter_A = diameter_A or 0.9 * field_A
     sign = contrast_sign(particles, diameter_A, contrast)
 
@@ -121,7 +130,8 @@ def reconstruct(
     )
     if limit_A:
         box = min(box, fast_box(max(2 * field_A / limit_A + 2, 8)))
-    source, sums = prepared(particles, sign, particles.box, box, unit_variance), empty_sums(box)
+    unit = 0.0 if unit_variance else _OUTLIER_DEVIATIONS * typical_deviation(particles, usable)
+    source, sums = prepared(particles, sign, particles.box, box, unit), empty_sums(box)
     copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / count))
     for indices, valid in stream(count, 4 * particles.box**2):
         progress("Reconstructing", indices[0] / count)
@@ -132,4 +142,6 @@ def reconstruct(
         jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
     volume, pair, fsc = map(np.asarray, _finish(sums, group, diameter_A / field_A, particles.box))
     progress("Reconstructing", 1.0)
-    return Reconstruction(volume, pair, field_A / particles.box, fsc, usable, sign)
+    return Reconstruction(
+        volume * (unit or 1), pair * (unit or 1), field_A / particles.box, fsc, usable, sign
+    )

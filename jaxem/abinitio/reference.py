@@ -37,8 +37,8 @@ def along_stage(ends: tuple[Any, Any], state: State, stage: Stage) -> Float[Arra
 
 def make_reference(state: State, stage: Stage) -> Reference:
     """Solve the running sums, regularise as the stage says, and choose the low-pass limit."""
-    sums = state.sums
-    mask = particle_mask(sums.box, state.diameter_A / state.field_A)
+    sums, field_A = state.sums, state.objective.field_A
+    mask = particle_mask(sums.box, state.objective.diameter_A / field_A)
     even, odd = jax.vmap(flatten_solvent, (0, None))(half_maps(sums, state.group), mask)
     fsc = fourier_correlation(even, odd)
     match stage.regulariser:
@@ -52,7 +52,7 @@ def make_reference(state: State, stage: Stage) -> Reference:
             raise ValueError(f"Unknown regulariser {unknown!r}.")
     volume = jnp.where(stage.positive, jnp.maximum(volume, 0), volume)
 
-    shells = (state.field_A / stage.lowpass_A[0], state.field_A / stage.lowpass_A[1])
+    shells = (field_A / stage.lowpass_A[0], field_A / stage.lowpass_A[1])
     if stage.automatic_lowpass:
         limit_shell = jnp.clip(automatic_cutoff(even, odd), *shells)
     else:

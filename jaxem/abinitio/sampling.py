@@ -7,14 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxem.geometry import Scalar
+from jaxem.imaging import draw
 
 MAX_THRESHOLD_DEG = 10.0
-
-
-def draw(key: PRNGKeyArray, scores: Float[Array, " choices"]) -> Int[Array, ""]:
-    """An index with probability proportional to exp(score), from a single random number."""
-    cumulative = jnp.cumsum(jnp.exp(scores - scores.max()))
-    return jnp.argmax(cumulative > jax.random.uniform(key) * cumulative[-1])
 
 
 def neighbourhood_size(choices: int, threshold_deg: Scalar) -> Int[Array, ""]:

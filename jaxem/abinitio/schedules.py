@@ -2,42 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import ceil, pi
-from typing import NamedTuple
+from math import ceil
 
-from jaxem.abinitio.prepare import fast_box, search_window
 from jaxem.abinitio.stage import Regulariser, Search, Stage
-from jaxem.imaging import Particles
+from jaxem.imaging import Particles, Scale
 
 Schedule = tuple[Stage, ...]
 
 _SHAPE_POOL = 3000
-
-
-class _Scale(NamedTuple):
-    """Converts resolutions into array sizes for one data set."""
-
-    full_box: int
-    field_A: float
-    diameter_A: float
-
-    @classmethod
-    def of(cls, particles: Particles, diameter_A: float) -> "_Scale":
-        window = search_window(particles, diameter_A)
-        return cls(window, float(particles.field_A) * window / particles.box, diameter_A)
-
-    def attainable_A(self, resolution_A: float) -> float:
-        return max(resolution_A, self.field_A / (self.full_box // 2 - 1))
-
-    def shell(self, resolution_A: float) -> int:
-        return round(self.field_A / self.attainable_A(resolution_A))
-
-    def box(self, resolution_A: float) -> int:
-        return min(fast_box(2 * self.shell(resolution_A) + 2), self.full_box)
-
-    def harmonics(self, resolution_A: float, reach: float) -> int:
-        """Enough for density out to `reach` times the radius."""
-        return ceil(pi * reach * self.diameter_A / self.attainable_A(resolution_A)) + 2
 
 
 def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = False) -> Schedule:
@@ -46,7 +18,7 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
     Limits are fractions of the diameter, since the number of views that a limit can tell apart,
     and so the difficulty and the cost, depends on that ratio alone.
     """
-    scale, count = _Scale.of(particles, diameter_A), particles.count
+    scale, count = Scale.of(particles, diameter_A), particles.count
     shape_A, settle_A, final_A = (max(diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
     shape = Stage(
         iterations=560,
@@ -58,7 +30,7 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
         regulariser="none",
         directions=300,
         rings=scale.shell(diameter_A / 7),
-        harmonics=scale.harmonics(diameter_A / 7, 0.8),
+        harmonics=scale.harmonics(diameter_A / 7),
         trial_origins=7,
         shift_grid=7,
         memory=(0.1, 0.7),
@@ -85,7 +57,7 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
         regulariser="ml",
         directions=700,
         rings=scale.shell(diameter_A / 11),
-        harmonics=scale.harmonics(diameter_A / 11, 0.8),
+        harmonics=scale.harmonics(diameter_A / 11),
         trial_origins=4,
         polish="pose",
         memory=(0.4, 0.8),
@@ -128,9 +100,9 @@ def paper_schedule(particles: Particles, diameter_A: float, symmetric: bool = Fa
 
     Without 2D classes to set them, limits start at 20 Å and halve their gap to 6 Å at each stage.
     """
-    scale = _Scale.of(particles, diameter_A)
+    scale = Scale.of(particles, diameter_A)
     limits_A = [scale.attainable_A(6 + 14 / 2**index) for index in range(7)] + [
-        scale.attainable_A(6)
+        scale.attainable_A(6.0)
     ]
     sample = min(25_000, ceil(0.9 * particles.count))
     stages = []
@@ -146,7 +118,7 @@ def paper_schedule(particles: Particles, diameter_A: float, symmetric: bool = Fa
                 regulariser=regulariser,
                 directions=directions,
                 rings=scale.shell(limit_A),
-                harmonics=scale.harmonics(limit_A, 0.8),
+                harmonics=scale.harmonics(limit_A),
                 shift_grid=5 if shifts else 1,
                 polish="shift" if shifts else "none",
                 automatic_lowpass=automatic,

@@ -4,9 +4,10 @@ from typing import Literal
 
 import equinox as eqx
 
+from jaxem.imaging import Polish
+
 Search = Literal["posterior", "hill_climbing", "table", "local"]
 Regulariser = Literal["none", "ml", "icm"]
-Polish = Literal["none", "shift", "pose"]
 
 
 class Stage(eqx.Module):

@@ -18,9 +18,10 @@ from jaxem.maps import find_symmetry_axes, move_sums, resize_sums
 @partial(jax.jit, static_argnames="box")
 def begin_stage(state: State, box: int) -> State:
     """The state for a stage with this box. New shells hold no signal until a step fills them."""
-    noise = jnp.pad(state.noise, (0, box // 2), mode="edge")[: box // 2]
     sums = state.sums if box == state.sums.box else resize_sums(state.sums, box)
-    return replace(state, sums=sums, noise=noise, iteration=jnp.zeros((), int))
+    return replace(
+        state, sums=sums, objective=state.objective.for_box(box), iteration=jnp.zeros((), int)
+    )
 
 
 @jax.jit
@@ -31,9 +32,11 @@ def impose_symmetry(
 
     Also returns the correlation between the map's symmetry mates before they are averaged.
     """
-    pixel_size_A = state.field_A / state.sums.box
+    pixel_size_A = state.objective.field_A / state.sums.box
     volume = make_reference(state, stage).volume
-    frame, correlation = find_symmetry_axes(volume, group, state.diameter_A / 2 / pixel_size_A)
+    frame, correlation = find_symmetry_axes(
+        volume, group, state.objective.diameter_A / 2 / pixel_size_A
+    )
     rotations, origins_A = state.poses
     centre_in_image_A = (
         jnp.sum(rotations[:, :2] * frame.centre_px[None, None], axis=2) * pixel_size_A

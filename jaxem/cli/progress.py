@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from jaxem.abinitio import Progress
+from jaxem.parallel import Progress
 
 _LOG_INTERVAL_S = 10
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.abinitio import AbInitioResult, Reconstruction, abinitio, check_diameter, reconstruct
+from jaxem.abinitio import AbInitioResult, Reconstruction, abinitio, reconstruct
 from jaxem.cli.progress import show_progress
 from jaxem.cli.run import Run, start_run
 from jaxem.geometry import point_group
@@ -13,6 +13,8 @@ from jaxem.io import ParticleFile, read_particles, write_mrc, write_particles
 from jaxem.report import abinitio_sections, reconstruction_sections
 
 MAP_FILES = ["map_1.mrc", "map_1_half1.mrc", "map_1_half2.mrc"]
+# The halves of an ab initio run share a reference, so the usual 0.143 would overstate resolution.
+_SHARED_THRESHOLD = 0.5
 
 
 def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
@@ -32,17 +34,17 @@ def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
         "contrast": contrast,
         "pixel_size": round(maps.pixel_size_A, 5),
     }
-    run.facts["Particles"] = f"{count:,}, protein {contrast}"
+    run.facts["Particles"] = f"{count:,} at {maps.pixel_size_A:g} Å a pixel, protein {contrast}"
     if left_out:
         run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
+    at_limit = " or better" if resolution_A < 1.001 * limit_A else ""
     run.facts["Resolution"] = (
-        f"{resolution_A:.1f} Å at half-map FSC = {threshold}; band limit {limit_A:.1f} Å"
+        f"{resolution_A:.1f} Å{at_limit} at half-map FSC = {threshold}; band limit {limit_A:.1f} Å"
     )
 
 
 def record_abinitio(run: Run, result: AbInitioResult) -> None:
-    # The halves share a reference, so the usual threshold of 0.143 would overstate resolution.
-    record_maps(run, result.reconstruction, threshold=0.5)
+    record_maps(run, result.reconstruction, _SHARED_THRESHOLD)
     kept, correlation = int(np.sum(result.weights > 0.5)), result.symmetry_correlation
     run.results |= {
         "kept": kept,
@@ -63,7 +65,7 @@ def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
 
 def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
     source = _open(path, options)
-    check_diameter(source.particles, options["diameter"])
+    source.particles.check_diameter(options["diameter"])
     with start_run(
         "abinitio", options, source.paths, out, [*MAP_FILES, "particles.star"], overwrite
     ) as run:
@@ -101,5 +103,7 @@ def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> N
                 contrast=options["contrast"],
                 progress=progress,
             )
-        record_maps(run, maps, threshold=0.143)
+        shared_reference = source.tables.has("jaxemWeight")
+        record_maps(run, maps, _SHARED_THRESHOLD if shared_reference else 0.143)
+        run.facts["Symmetry"] = options["symmetry"]
         run.sections += reconstruction_sections(maps, poses.rotations, weights * maps.usable)

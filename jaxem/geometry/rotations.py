@@ -35,7 +35,7 @@ def euler_to_matrix(angles_deg: Float[ArrayLike, "3"]) -> Rotation:
 
 
 def matrix_to_euler(rotation: Float[ArrayLike, "3 3"]) -> Float[Array, "3"]:
-    """RELION's (rot, tilt, psi) in degrees, with tilt in [0, 180]."""
+    """RELION's (rot, tilt, psi) in degrees, with tilt in [0, 180]. Singular at both ends."""
     x, y, z = jnp.asarray(rotation)[2]
     rot = jnp.rad2deg(jnp.arctan2(y, x))
     tilt = jnp.rad2deg(jnp.arctan2(jnp.hypot(x, y), z))
@@ -70,5 +70,5 @@ def random_rotations(key: PRNGKeyArray, count: int) -> Float[Array, "count 3 3"]
 
 def angle_between_deg(a: Float[ArrayLike, "3 3"], b: Float[ArrayLike, "3 3"]) -> Float[Array, ""]:
     """The angle of the turn that takes one rotation to the other."""
-    chord = jnp.linalg.norm(jnp.subtract(a, b)) / jnp.sqrt(8)
+    chord = jnp.sqrt(jnp.sum(jnp.subtract(a, b) ** 2) / 8 + 1e-20)  # Keeps the gradient finite.
     return jnp.rad2deg(2 * jnp.arcsin(jnp.minimum(chord, 1)))

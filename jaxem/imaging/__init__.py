@@ -1,6 +1,16 @@
 """Image formation and its inverse: Fourier layout, CTF, NUDFT, projection, likelihood, shifts."""
 
-from jaxem.imaging.ctf import CTF, NO_CTF, apply_ctf, electron_wavelength_A, evaluate_ctf
+from jaxem.imaging.align import Fit, Polish, align_particle
+from jaxem.imaging.classes import Classes
+from jaxem.imaging.ctf import (
+    CTF,
+    NO_CTF,
+    apply_ctf,
+    electron_wavelength_A,
+    evaluate_ctf,
+    spectrum_and_transfer,
+)
+from jaxem.imaging.draws import draw, draw_several
 from jaxem.imaging.fourier import (
     fourier_crop,
     fourier_shift,
@@ -21,12 +31,14 @@ from jaxem.imaging.likelihood import (
     orientation_log_likelihood,
 )
 from jaxem.imaging.noise import noise_spectrum, noise_weights
-from jaxem.imaging.particles import Particles, Poses
+from jaxem.imaging.objective import Objective
+from jaxem.imaging.particles import Batch, Particles, Poses
 from jaxem.imaging.polar import (
     angular_correlation,
     angular_harmonics,
     peak_correlation,
     polar_nudft,
+    ring_power,
 )
 from jaxem.imaging.projection import (
     OVERSAMPLING,
@@ -43,15 +55,25 @@ from jaxem.imaging.projection import (
 )
 from jaxem.imaging.refine import refine_pose
 from jaxem.imaging.samples import Samples, disc_samples, disc_transform, polar_samples
+from jaxem.imaging.scale import Scale, fast_box
+from jaxem.imaging.scan import Scan
 from jaxem.imaging.shifts import centring_phase, search_shift, shift_gradient, shift_log_likelihood
 
 __all__ = [
     "CTF",
     "NO_CTF",
     "OVERSAMPLING",
+    "Batch",
+    "Classes",
+    "Fit",
+    "Objective",
     "Particles",
+    "Polish",
     "Poses",
     "Samples",
+    "Scale",
+    "Scan",
+    "align_particle",
     "angular_correlation",
     "angular_harmonics",
     "apply_ctf",
@@ -61,9 +83,12 @@ __all__ = [
     "direction_log_likelihood",
     "disc_samples",
     "disc_transform",
+    "draw",
+    "draw_several",
     "electron_wavelength_A",
     "evaluate_ctf",
     "extract_slice",
+    "fast_box",
     "fourier_crop",
     "fourier_shift",
     "frequency_axes",
@@ -84,6 +109,7 @@ __all__ = [
     "refine_pose",
     "resize_spectrum",
     "rewindow",
+    "ring_power",
     "search_shift",
     "shell_index",
     "shell_mean",
@@ -91,6 +117,7 @@ __all__ = [
     "shift_log_likelihood",
     "sin_turns",
     "slice_points",
+    "spectrum_and_transfer",
     "to_fourier",
     "to_real",
     "volume_from_slices",

@@ -2,10 +2,11 @@
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Complex, Float
 
 from jaxem.geometry import Scalar
 from jaxem.imaging.fourier import frequency_axes, sin_turns, to_fourier, to_real
+from jaxem.imaging.samples import disc_samples, disc_transform
 
 
 class CTF(eqx.Module):
@@ -51,6 +52,14 @@ def evaluate_ctf(
     transfer = sin_turns(wavelength * defocus_k2 / 2 - aberration / 4 + offset / (2 * jnp.pi))
     envelope = ctf.scale * jnp.exp(-k2 * ctf.b_factor_A2 / 4)
     return envelope * jnp.where(ctf.phase_flipped, jnp.abs(transfer), transfer)
+
+
+def spectrum_and_transfer(
+    image: Float[ArrayLike, "box box"], ctf: CTF, field_A: Scalar
+) -> tuple[Complex[Array, " points"], Float[Array, " points"]]:
+    """One particle's spectrum and CTF at `disc_samples`."""
+    frequencies = disc_samples(jnp.shape(image)[0]).frequencies
+    return disc_transform(image), evaluate_ctf(ctf, frequencies / field_A)
 
 
 def apply_ctf(

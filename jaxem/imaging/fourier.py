@@ -13,8 +13,16 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Inexact, Int
 
 
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(set(shape)) != 1 or shape[0] % 2:
+        raise ValueError(
+            f"Expected one image or map with equal, even sides, not {shape}. For a stack, use vmap."
+        )
+
+
 def to_fourier(values: Float[ArrayLike, "..."]) -> Complex[Array, "..."]:
     """The half spectrum of one image or map."""
+    _check_shape(np.shape(values))
     spectrum = jnp.fft.rfftn(jnp.fft.ifftshift(values), norm="forward")
     return jnp.fft.fftshift(spectrum, axes=range(spectrum.ndim - 1))
 
@@ -65,12 +73,16 @@ def resize_spectrum(spectrum: Inexact[Array, "..."], box: int) -> Inexact[Array,
 def fourier_crop(values: Float[ArrayLike, "..."], box: int) -> Float[Array, "..."]:
     """Resample an image or map to another box, smaller or larger, over the same field of view."""
     values = jnp.asarray(values)
+    _check_shape(values.shape)
+    _check_shape((box,) * values.ndim)
     return values if box == len(values) else to_real(resize_spectrum(to_fourier(values), box))
 
 
 def rewindow(values: Float[ArrayLike, "..."], box: int) -> Float[Array, "..."]:
     """Cut or zero-pad an image or map about its centre, at the same pixel size."""
     values = jnp.asarray(values)
+    _check_shape(values.shape)
+    _check_shape((box,) * values.ndim)
     margin = (box - len(values)) // 2
     return jax.lax.pad(values, jnp.zeros((), values.dtype), [(margin, margin, 0)] * values.ndim)
 

@@ -5,10 +5,9 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Complex, Float
 
-from jaxem.imaging.polar import angular_correlation, angular_harmonics, peak_correlation
+from jaxem.imaging.polar import angular_correlation, angular_harmonics, peak_correlation, ring_power
 
 
 def log_likelihood(
@@ -56,7 +55,5 @@ def direction_log_likelihood(
     `ring_gain` is w times the ring's mean CTF². The image's own power, which no pose changes, is
     left out, and the reference's power ignores astigmatism.
     """
-    multiplicity = np.where(np.arange(references.shape[1]) == 0, 1, 2)[None, :, None]
-    ring_power = jnp.sum(multiplicity * (references.real**2 + references.imag**2), axis=1)
-    model_power = jnp.matmul(ring_gain, ring_power.T, precision="highest")
+    model_power = jnp.matmul(ring_gain, jax.vmap(ring_power)(references).T, precision="highest")
     return 2 * peak_correlation(matched, references, angles) - model_power[:, None]

@@ -51,6 +51,12 @@ def angular_harmonics(
     return jax.lax.complex(real, imag)
 
 
+def ring_power(harmonics: Complex[Array, "harmonics rings"]) -> Float[Array, " rings"]:
+    """The mean of |F|² around each ring. Every m above 0 stands for −m too."""
+    multiplicity = np.where(np.arange(len(harmonics)) == 0, 1, 2)[:, None]
+    return jnp.sum(multiplicity * (harmonics.real**2 + harmonics.imag**2), axis=0)
+
+
 def _folded_correlation(
     images: Complex[Array, "images harmonics rings"],
     references: Complex[Array, "references harmonics rings"],

@@ -1,10 +1,12 @@
 """Projection by the Fourier slice theorem, and its adjoint.
 
-Slices are interpolated trilinearly on the spectrum of the zero-padded map. The blur that this
-causes is undone beforehand, in real space.
+Slices are interpolated linearly on the spectrum of the zero-padded map. The blur that this causes
+is undone beforehand, in real space. An image can take the map's place: its slices are then its
+in-plane rotations, and z is ignored.
 """
 
 import itertools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -17,25 +19,24 @@ from jaxem.imaging.samples import disc_samples, disc_transform
 OVERSAMPLING = 2
 
 
-def _interpolation_falloff(box: int) -> Float[Array, "box box box"]:
-    """The real-space envelope of trilinear interpolation on the oversampled grid."""
+def _correction(box: int, ndim: int) -> Float[Array, "*box"]:
+    """Undoes the envelope of linear interpolation, and turns means along z into sums."""
     profile = jnp.sinc((jnp.arange(box) - box // 2) / (OVERSAMPLING * box)) ** 2
-    return profile[:, None, None] * profile[None, :, None] * profile[None, None, :]
+    envelope = math.prod(jnp.meshgrid(*[profile] * ndim, indexing="ij", sparse=True))
+    return box ** (ndim - 2) * OVERSAMPLING**ndim / jnp.asarray(envelope)
 
 
-def oversampled_spectrum(
-    volume: Float[ArrayLike, "box box box"],
-) -> Complex[Array, "grid grid half"]:
-    """The spectrum that `extract_slice` reads. Its slices are sums along z, in voxels."""
-    box = np.shape(volume)[0]
-    corrected = volume * (box * OVERSAMPLING**3 / _interpolation_falloff(box))
-    return to_fourier(rewindow(corrected, OVERSAMPLING * box))
+def oversampled_spectrum(values: Float[ArrayLike, "*box"]) -> Complex[Array, "*grid half"]:
+    """The spectrum that `extract_slice` reads. A map's slices are sums along z, in voxels."""
+    box = np.shape(values)[0]
+    return to_fourier(rewindow(values * _correction(box, np.ndim(values)), OVERSAMPLING * box))
 
 
-def volume_from_slices(spectrum: Complex[Array, "grid grid half"]) -> Float[Array, "box box box"]:
-    """The map behind an oversampled spectrum that was gathered by `insert_slices`."""
-    box = len(spectrum) // OVERSAMPLING
-    return rewindow(to_real(spectrum), box) / (box * OVERSAMPLING**3 * _interpolation_falloff(box))
+def volume_from_slices(spectrum: Complex[Array, "*grid half"]) -> Float[Array, "*box"]:
+    """The map, or image, behind an oversampled spectrum that was gathered by `insert_slices`."""
+    box, ndim = len(spectrum) // OVERSAMPLING, spectrum.ndim
+    scale = box ** (ndim - 2) * OVERSAMPLING**ndim
+    return rewindow(to_real(spectrum), box) * (_correction(box, ndim) / scale**2)
 
 
 def slice_points(
@@ -47,25 +48,25 @@ def slice_points(
 
 
 def _locate(
-    points: Float[Array, "3 *points"], grid: int
+    points: Float[Array, "3 *points"], shape: tuple[int, ...]
 ) -> tuple[list[Int[Array, "*points"]], list[Float[Array, "*points"]], Bool[Array, "*points"]]:
     """Each point's cell and place in it, as [z, y, x], and whether its Friedel mate stands in."""
     mated = points[0] < 0
     x, y, z = (jnp.where(mated, -OVERSAMPLING, OVERSAMPLING) * axis for axis in points)
-    position = [z + grid // 2, y + grid // 2, x]
-    last = [grid - 2, grid - 2, grid // 2 - 1]
-    cell = [jnp.clip(p.astype(int), 0, end) for p, end in zip(position, last, strict=True)]
+    position = [z + shape[0] // 2, y + shape[0] // 2, x][-len(shape) :]
+    cell = [jnp.clip(p.astype(int), 0, size - 2) for p, size in zip(position, shape, strict=True)]
     return cell, [p - c for p, c in zip(position, cell, strict=True)], mated
 
 
 def interpolate_spectrum(
-    spectrum: Inexact[Array, "grid grid half"], points: Float[Array, "3 *points"]
+    spectrum: Inexact[Array, "*grid half"], points: Float[Array, "3 *points"]
 ) -> Inexact[Array, "*points"]:
     """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
-    grid, _, half = spectrum.shape
-    (z, y, x), fractions, mated = _locate(points, grid)
-    offsets = np.dot(list(itertools.product((0, 1), repeat=3)), (grid * half, half, 1))
-    places = offsets.reshape(8, *[1] * x.ndim) + ((z * grid + y) * half + x)[None]
+    cell, fractions, mated = _locate(points, spectrum.shape)
+    strides = [math.prod(spectrum.shape[axis + 1 :]) for axis in range(spectrum.ndim)]
+    offsets = np.dot(list(itertools.product((0, 1), repeat=spectrum.ndim)), strides)
+    first = jnp.asarray(sum(index * stride for index, stride in zip(cell, strides, strict=True)))
+    places = offsets.reshape(-1, *[1] * first.ndim) + first[None]
     corners = spectrum.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def blend(values: list[Array]) -> Array:
@@ -83,7 +84,7 @@ def interpolate_spectrum(
 
 
 def extract_slice(
-    spectrum: Complex[Array, "grid grid half"],
+    spectrum: Complex[Array, "*grid half"],
     rotation: Float[ArrayLike, "3 3"],
     frequencies: Float[ArrayLike, "2 *points"],
 ) -> Complex[Array, "*points"]:
@@ -92,38 +93,40 @@ def extract_slice(
 
 
 def insert_slices(
-    sums: Inexact[Array, "maps grid grid half"],
+    sums: Inexact[Array, "maps *grid half"],
     values: Inexact[Array, "images points"],
     rotations: Float[ArrayLike, "images 3 3"],
     frequencies: Float[ArrayLike, "2 points"],
     targets: Int[ArrayLike, " images"],
-) -> Inexact[Array, "maps grid grid half"]:
+) -> Inexact[Array, "maps *grid half"]:
     """℘ᵀ: add each image's values to the oversampled grid that its target names.
 
     The sums lack the Friedel mates on the plane kx = 0 until `complete_friedel_plane`.
     """
     points = jax.vmap(slice_points, (0, None), 1)(rotations, frequencies)
-    cell, fractions, mated = _locate(points, sums.shape[1])
-    z, y, x = (jnp.stack([1 - fraction, fraction], axis=-1) for fraction in fractions)
-    shares = z[..., :, None, None] * y[..., None, :, None] * x[..., None, None, :]
-    updates = shares * jnp.where(mated, values.conj(), values)[..., None, None, None]
+    cell, fractions, mated = _locate(points, sums.shape[1:])
+    window = tuple(range(2, 2 + len(cell)))
+    shares = math.prod(
+        jnp.expand_dims(jnp.stack([1 - fraction, fraction], axis=-1), tuple(set(window) - {axis}))
+        for axis, fraction in zip(window, fractions, strict=True)
+    )
+    updates = shares * jnp.expand_dims(jnp.where(mated, values.conj(), values), window)
     starts = jnp.stack(
         [jnp.broadcast_to(jnp.asarray(targets)[:, None], mated.shape), *cell], axis=-1
     )
     # One 2 × 2 × 2 window per point is much faster than eight single entries.
-    windows = jax.lax.ScatterDimensionNumbers((2, 3, 4), (0,), (0, 1, 2, 3))
+    windows = jax.lax.ScatterDimensionNumbers(window, (0,), tuple(range(sums.ndim)))
     return jax.lax.scatter_add(sums, starts, updates, windows, mode="promise_in_bounds")
 
 
-def complete_friedel_plane(
-    sums: Inexact[Array, "grid grid half"],
-) -> Inexact[Array, "grid grid half"]:
+def complete_friedel_plane(sums: Inexact[Array, "*grid half"]) -> Inexact[Array, "*grid half"]:
     """Add what the inserted points' Friedel mates contribute, which falls on the plane kx = 0."""
-    return sums.at[1:, 1:, 0].add(sums[:0:-1, :0:-1, 0].conj())
+    plane = (*[slice(1, None)] * (sums.ndim - 1), 0)
+    return sums.at[plane].add(jnp.flip(sums[plane]).conj())
 
 
 def project_spectrum(
-    spectrum: Complex[Array, "grid grid half"], rotation: Float[ArrayLike, "3 3"]
+    spectrum: Complex[Array, "*grid half"], rotation: Float[ArrayLike, "3 3"]
 ) -> Float[Array, "box box"]:
     """`project`, from an `oversampled_spectrum` that many calls can share."""
     box = len(spectrum) // OVERSAMPLING
@@ -131,7 +134,7 @@ def project_spectrum(
     values = samples.area * extract_slice(spectrum, rotation, samples.frequencies)
     kx, ky = samples.frequencies.astype(np.int32)
     half = jnp.zeros((box, box // 2 + 1), values.dtype).at[ky + box // 2, kx].set(values)
-    return to_real(half.at[1:, 0].add(half[:0:-1, 0].conj()))
+    return to_real(complete_friedel_plane(half))
 
 
 def project(

@@ -19,12 +19,13 @@ def refine_pose(
     observed: Complex[Array, " points"],
     transfer: Float[Array, " points"],
     weights: Float[Array, " points"],
-    spectrum: Complex[Array, "grid grid half"],
+    spectrum: Complex[Array, "*grid half"],
     frequencies: Float[ArrayLike, "2 points"],
 ) -> tuple[Float[Array, "3 3"], Float[Array, "2"]]:
     """One Gauss–Newton step up the likelihood, in all three angles and the origin together.
 
-    The origin is a fraction of the box, since frequencies are in cycles per box.
+    The origin is a fraction of the box, since frequencies are in cycles per box. Against the
+    spectrum of an image, only the in-plane angle turns.
     """
     points = slice_points(rotation, frequencies)
     reference, slope_along = jax.linearize(lambda at: interpolate_spectrum(spectrum, at), points)

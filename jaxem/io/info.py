@@ -20,7 +20,9 @@ _OPTICS = {
 
 def _describe_mrc(path: Path) -> dict[str, Any]:
     layout = read_layout(path)
-    is_stack = path.suffix.lower() == ".mrcs" or layout.shape[0] == 1
+    sections, rows, columns = layout.shape
+    # Some programs name their stacks .mrc, and no map is much longer than it is wide.
+    is_stack = path.suffix.lower() == ".mrcs" or sections == 1 or sections > 2 * rows == 2 * columns
     return {
         "count": layout.shape[0] if is_stack else 1,
         "shape": list(layout.shape[1:]) if is_stack else [layout.shape[a] for a in layout.axes],

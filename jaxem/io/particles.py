@@ -36,9 +36,14 @@ def _find_stack(name: str, star: Path) -> Path:
     """RELION's paths start at the project root: above the STAR file, or the current folder."""
     folders = [*star.absolute().parents, *star.resolve().parents, Path.cwd()]
     tried = list(dict.fromkeys(folder / name for folder in folders))
-    for candidate in tried:
-        if candidate.is_file():
-            return candidate
+    if found := next((candidate for candidate in tried if candidate.is_file()), None):
+        if found != tried[0] and Path(name).is_file() and not found.samefile(name):
+            raise ValueError(
+                f"{star} names the stack {name}, which could be {found} or "
+                f"{Path(name).absolute()}. Run from the root of the project that it belongs to, "
+                "or link the right stack beside the STAR file."
+            )
+        return found
     raise FileNotFoundError(
         f"{star} names the stack {name}, which is not at {', '.join(map(str, tried))}. "
         "Run from the project's root, or link the stacks beside the STAR file."
@@ -101,10 +106,15 @@ def read_particles(path: Path | str, pixel_size_A: float | None = None) -> Parti
     ctf, images = tables.ctf(), open_images(tables)
     if pixel_size_A is None:
         stated = tables.pixel_sizes_A()
-        pixel_size_A = _pixel_size_A(
-            path, images.stacks[0].pixel_size_A if stated is None else stated
-        )
+        # Programs write 1 Å into headers for want of a value, and the CTF would be wrong with it.
+        in_header = None if images.stacks[0].pixel_size_A == 1 else images.stacks[0].pixel_size_A
+        pixel_size_A = _pixel_size_A(path, in_header if stated is None else stated)
     _, height, width = images.shape
+    if (tables.numbers("rlnImageSize", width) != width).any():
+        raise ValueError(
+            f"{path} states an rlnImageSize other than the {width} pixels of its stacks. "
+            "If they were resized, correct that column and the pixel size."
+        )
     if height != width or width % 2 or not 16 <= width <= MAX_BOX:
         raise ValueError(
             f"{path} holds images of {width} × {height} pixels. "

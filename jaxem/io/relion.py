@@ -114,6 +114,8 @@ class ParticleTables:
                 f"{self.path}: row {unknown.argmax() + 1} is in optics group "
                 f"{wanted[unknown][0]:g}. Add that group to data_optics."
             )
+        if len(np.unique(known)) < len(known):
+            raise ValueError(f"{self.path} lists an optics group twice. Give each its own number.")
         order = np.argsort(known)
         return order[np.searchsorted(known[order], wanted)]
 
@@ -148,6 +150,8 @@ class ParticleTables:
             < np.min(ctf.voltage_kV)
             <= np.max(ctf.voltage_kV)
             < 5e3,
+            "rlnSphericalAberration must be in mm": np.max(ctf.spherical_aberration_mm) > 50,
+            "rlnCtfScalefactor is 0 for every particle": not np.any(ctf.scale),
             "rlnAmplitudeContrast must be a fraction": np.abs(ctf.amplitude_contrast).max() > 1,
         }.items():
             if found:

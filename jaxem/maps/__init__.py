@@ -7,7 +7,7 @@ from jaxem.maps.masks import flatten_solvent, particle_mask, position_axes, soft
 from jaxem.maps.nonuniform import icm
 from jaxem.maps.potential import atoms_to_potential
 from jaxem.maps.solve import half_maps, ml_map
-from jaxem.maps.sums import Sums, add_particles, empty_sums, move_sums, resize_sums
+from jaxem.maps.sums import Sums, add_particles, centre_sums, empty_sums, move_sums, resize_sums
 from jaxem.maps.transform import Frame, centre_of_mass_px, move_to_frame, symmetrise
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "atoms_to_potential",
     "automatic_cutoff",
     "centre_of_mass_px",
+    "centre_sums",
     "dock",
     "docked_correlation",
     "empty_sums",

@@ -25,6 +25,6 @@ def flatten_solvent(
     return mask * (values - jnp.sum((1 - mask) * values) / jnp.maximum(jnp.sum(1 - mask), 1))
 
 
-def particle_mask(box: int, diameter_boxes: Scalar) -> Float[Array, "box box box"]:
-    """The soft ball around a molecule whose diameter is given as a fraction of the box."""
-    return soft_sphere(box, 3, diameter_boxes * box / 2, diameter_boxes * box / 10)
+def particle_mask(box: int, diameter_boxes: Scalar, ndim: int = 3) -> Float[Array, "..."]:
+    """The soft ball or disc around a molecule whose diameter is given as a fraction of the box."""
+    return soft_sphere(box, ndim, diameter_boxes * box / 2, diameter_boxes * box / 10)

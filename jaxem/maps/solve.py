@@ -1,4 +1,4 @@
-"""From sums to maps: the half maps, and the ML-regularised map of equation 5.
+"""From sums to maps or class averages: the half maps, and the ML-regularised map of equation 5.
 
 Symmetry is imposed on the maps, which is far cheaper than on the oversampled sums. The sums should
 therefore cover all views, with the particles spread over their symmetry mates.
@@ -20,12 +20,12 @@ _LEAST_DAMPING = 0.01
 
 def _divide(
     sums: Sums, damping: Float[Array, " shells"], group: Group
-) -> Float[Array, "halves box box box"]:
+) -> Float[Array, "halves *box"]:
     """numerator / (denominator + 1/τ²), with 1/τ² in units of each shell's mean denominator."""
-    shells = sums.box // 2
-    radius = frequency_radius(sums.numerator.shape[1], 3) / OVERSAMPLING
+    shells, ndim = sums.box // 2, sums.numerator.ndim - 1
+    radius = frequency_radius(sums.numerator.shape[1], ndim) / OVERSAMPLING
     shell = jnp.rint(radius).astype(int)
-    sparse = (slice(1, None, 2),) * 3  # An eighth of the entries is plenty for a mean.
+    sparse = (slice(1, None, 2),) * ndim  # Every other entry is plenty for a mean.
     tally = jnp.zeros(shells).at[jnp.maximum(shell[sparse], 1)]
     total = tally.add(sums.denominator[:, *sparse].mean(axis=0), mode="drop")
     mean = total / jnp.maximum(tally.add(1, mode="drop"), 1)
@@ -39,14 +39,14 @@ def _divide(
     return jax.lax.map(solve_half, sums)
 
 
-def half_maps(sums: Sums, group: Group = None) -> Float[Array, "halves box box box"]:
+def half_maps(sums: Sums, group: Group = None) -> Float[Array, "halves *box"]:
     """The map of each half set, unfiltered."""
     return _divide(sums, jnp.full(sums.box // 2, _LEAST_DAMPING), group)
 
 
 def ml_map(
     sums: Sums, fsc: Float[ArrayLike, " shells"], group: Group = None
-) -> Float[Array, "box box box"]:
+) -> Float[Array, "*box"]:
     """Equation 5 for both halves together, with the prior τ² that their FSC implies."""
     fsc = jnp.clip(fsc, 1e-3, 1)
     noise_to_signal = (1 - fsc) / (2 * fsc)

@@ -8,6 +8,9 @@ from jaxtyping import Array, ArrayLike, Complex, Float, Int
 
 from jaxem.imaging import (
     OVERSAMPLING,
+    Particles,
+    Poses,
+    centring_phase,
     complete_friedel_plane,
     disc_samples,
     frequency_axes,
@@ -16,25 +19,29 @@ from jaxem.imaging import (
     interpolate_spectrum,
     phasor,
     resize_spectrum,
+    spectrum_and_transfer,
 )
 from jaxem.maps.transform import Frame
 
 
 class Sums(NamedTuple):
-    """Σ ℘ᵀ(CTF · image) and Σ ℘ᵀ(CTF²) for each half set, on the oversampled Fourier grid."""
+    """Σ ℘ᵀ(CTF · image) and Σ ℘ᵀ(CTF²) for each half set, on the oversampled Fourier grid.
 
-    numerator: Complex[Array, "halves grid grid half"]
-    denominator: Float[Array, "halves grid grid half"]
+    The grid is a map's, or an image's for class averages.
+    """
+
+    numerator: Complex[Array, "halves *grid half"]
+    denominator: Float[Array, "halves *grid half"]
 
     @property
     def box(self) -> int:
         return self.numerator.shape[-2] // OVERSAMPLING
 
 
-def empty_sums(box: int) -> Sums:
-    """Sums for two half sets that hold no particle yet."""
+def empty_sums(box: int, ndim: int = 3, halves: int = 2) -> Sums:
+    """Sums that hold no particle yet."""
     grid = OVERSAMPLING * box
-    shape = (2, grid, grid, grid // 2 + 1)
+    shape = (halves, *[grid] * (ndim - 1), grid // 2 + 1)
     return Sums(jnp.zeros(shape, jnp.complex64), jnp.zeros(shape))
 
 
@@ -47,21 +54,34 @@ def resize_sums(sums: Sums, box: int) -> Sums:
 
 def add_particles(
     sums: Sums,
-    centred: Complex[Array, "images points"],
-    transfer: Float[Array, "images points"],
-    rotations: Float[ArrayLike, "images 3 3"],
     weights: Float[ArrayLike, " images"],
+    particles: Particles,
+    poses: Poses,
     halves: Int[ArrayLike, " images"],
 ) -> Sums:
-    """Insert centred spectra and their CTFs, both given at `disc_samples`."""
+    """Add weighted particles, of the sums' box, each to the half set that `halves` names."""
     samples = disc_samples(sums.box)
+    observed, transfer = jax.vmap(spectrum_and_transfer, (0, 0, None))(
+        particles.images, particles.ctf, particles.field_A
+    )
+    centred = observed * jax.vmap(centring_phase, (0, None))(
+        poses.origins_A, samples.frequencies / particles.field_A
+    )
     weighted = jnp.asarray(weights)[:, None] * samples.area[None] * transfer
     return Sums(
-        insert_slices(sums.numerator, weighted * centred, rotations, samples.frequencies, halves),
-        insert_slices(
-            sums.denominator, weighted * transfer, rotations, samples.frequencies, halves
-        ),
+        *(
+            insert_slices(part, weighted * values, poses.rotations, samples.frequencies, halves)
+            for part, values in zip(sums, (centred, transfer), strict=True)
+        )
     )
+
+
+def centre_sums(sums: Sums, centre_px: Float[ArrayLike, " ndim"]) -> Sums:
+    """The sums whose map has the given point (x, y[, z]) at the centre of the box."""
+    grid = sums.numerator.shape[1]
+    axes = zip(frequency_axes(grid, sums.numerator.ndim - 1), jnp.asarray(centre_px), strict=True)
+    turns = jnp.asarray(sum(frequency * shift for frequency, shift in axes)) / grid
+    return Sums(sums.numerator * phasor(turns)[None], sums.denominator)
 
 
 def move_sums(sums: Sums, frame: Frame) -> Sums:
@@ -75,6 +95,4 @@ def move_sums(sums: Sums, frame: Frame) -> Sums:
     def turn(half: Array) -> Array:
         return share * interpolate_spectrum(complete_friedel_plane(half), points)
 
-    x, y, z = frame.centre_px
-    centred = sums.numerator * phasor((x * kx + y * ky + z * kz) / grid)[None]
-    return Sums(jax.lax.map(turn, centred), jax.lax.map(turn, sums.denominator))
+    return Sums(*(jax.lax.map(turn, part) for part in centre_sums(sums, frame.centre_px)))

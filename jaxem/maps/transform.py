@@ -60,8 +60,8 @@ def symmetrise(
     return _mean_over_frames(volume, Frame(jnp.asarray(group), jnp.zeros((order, 3))))
 
 
-def centre_of_mass_px(volume: Float[ArrayLike, "box box box"]) -> Float[Array, "3"]:
-    """The mean (x, y, z) of the positive density, from the centre of the box."""
-    mass = jnp.maximum(volume, 0)
-    moments = jnp.array([jnp.sum(mass * axis) for axis in position_axes(len(mass), 3)])
+def centre_of_mass_px(values: Float[ArrayLike, "*box"]) -> Float[Array, " ndim"]:
+    """The mean (x, y[, z]) of the positive density, from the centre of the box."""
+    mass = jnp.maximum(values, 0)
+    moments = jnp.array([jnp.sum(mass * axis) for axis in position_axes(len(mass), mass.ndim)])
     return moments / jnp.maximum(mass.sum(), 1e-30)

@@ -1,19 +1,43 @@
-"""Batching of per-particle work to a memory budget."""
+"""Per-particle work in batches that fit a memory budget, and the images that feed it."""
 
 from jaxem.parallel.batching import (
     batch_size,
     device_memory_bytes,
-    fold_batches,
+    fold_particles,
     map_batches,
     map_stream,
     stream,
 )
+from jaxem.parallel.matching import align_particles, scan_particles
+from jaxem.parallel.prepare import (
+    Contrast,
+    contrast_sign,
+    prepared,
+    shuffled_usable,
+    typical_deviation,
+    usable_images,
+)
+from jaxem.parallel.progress import Progress, progress_between, silent
+from jaxem.parallel.samples import batches, cycle
 
 __all__ = [
+    "Contrast",
+    "Progress",
+    "align_particles",
     "batch_size",
+    "batches",
+    "contrast_sign",
+    "cycle",
     "device_memory_bytes",
-    "fold_batches",
+    "fold_particles",
     "map_batches",
     "map_stream",
+    "prepared",
+    "progress_between",
+    "scan_particles",
+    "shuffled_usable",
+    "silent",
     "stream",
+    "typical_deviation",
+    "usable_images",
 ]

@@ -1,6 +1,6 @@
 """Per-particle work in batches whose size follows from a memory budget.
 
-`map_batches` and `fold_batches` run inside compiled code. `stream` feeds it from the host.
+`map_batches` and `fold_particles` run inside compiled code. `stream` feeds it from the host.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,7 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import psutil
-from jaxtyping import Bool, Int, PyTree
+from jaxtyping import ArrayLike, Bool, Float, Int, PyTree
+
+from jaxem.imaging import Particles
 
 Carry = TypeVar("Carry")
 
@@ -43,28 +45,36 @@ def _split(items: PyTree, size: int) -> PyTree:
     return jax.tree.map(split, items)
 
 
-def _count(items: PyTree) -> int:
-    return len(jax.tree.leaves(items)[0])
-
-
 def map_batches(function: Callable[..., PyTree], *items: PyTree, item_bytes: int) -> PyTree:
     """Apply a function of batches along the leading axis, given its scratch memory per item."""
-    count = _count(items)
+    count = len(jax.tree.leaves(items)[0])
     results = jax.lax.map(
         lambda batch: function(*batch), _split(items, batch_size(count, item_bytes))
     )
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:])[:count], results)
 
 
-def fold_batches(
-    function: Callable[..., Carry], initial: Carry, *items: PyTree, item_bytes: int
+def fold_particles(
+    function: Callable[..., Carry],
+    initial: Carry,
+    weights: Float[ArrayLike, " count"],
+    particles: Particles,
+    *items: PyTree,
+    pixel_bytes: int,
 ) -> Carry:
-    """Accumulate `function(carry, valid, *batch)`, where `valid` is false for the filling."""
-    count = _count(items)
-    size = batch_size(count, item_bytes)
-    valid = (jnp.arange(count + -count % size) < count).reshape(-1, size)
-    batches = (valid, *_split(items, size))
-    return jax.lax.scan(lambda carry, batch: (function(carry, *batch), None), initial, batches)[0]
+    """Accumulate `function(carry, weights, particles, *items)` over batches of each.
+
+    What fills the last batch has weight 0. `pixel_bytes` is the scratch memory per pixel.
+    """
+    size = batch_size(particles.count, pixel_bytes * particles.box**2)
+    padded = jnp.pad(jnp.asarray(weights), (0, -particles.count % size)).reshape(-1, size)
+
+    def add(carry: Carry, batch: tuple) -> tuple[Carry, None]:
+        weights, images, ctf, *rest = batch
+        return function(carry, weights, Particles(images, ctf, particles.pixel_size_A), *rest), None
+
+    batches = _split((particles.images, particles.ctf, *items), size)
+    return jax.lax.scan(add, initial, (padded, *batches))[0]
 
 
 def stream(

@@ -2,32 +2,20 @@
 
 from functools import partial
 from math import ceil
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
-from scipy.fft import next_fast_len
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxem.imaging import Particles, fourier_crop, rewindow
-from jaxem.parallel import map_stream, stream
+from jaxem.imaging import Particles, Scale, fourier_crop, rewindow
+from jaxem.parallel.batching import map_stream, stream
 
 Contrast = Literal["auto", "white", "dark"]
 
-# Diameters. The margin holds off-centre particles and what the CTF spreads out.
-_WINDOW = 1.4
-_CONTRAST_SAMPLE = 4000
-
-
-def fast_box(least: float) -> int:
-    """The smallest even size from `least` that FFTs handle well."""
-    return 2 * next_fast_len(ceil(least / 2), real=True)
-
-
-def search_window(particles: Particles, diameter_A: float) -> int:
-    """The side, in input pixels, of the part of each image that alignment looks at."""
-    return min(particles.box, fast_box(_WINDOW * diameter_A * particles.box / particles.field_A))
+MIN_PARTICLES = 20
+_CONTRAST_SAMPLE, _DEVIATION_SAMPLE = 4000, 100
 
 
 def usable_images(particles: Particles) -> Bool[np.ndarray, " count"]:
@@ -41,17 +29,25 @@ def usable_images(particles: Particles) -> Bool[np.ndarray, " count"]:
     return map_stream(check, particles.count, 4 * particles.box**2)
 
 
+def shuffled_usable(particles: Particles, seed: int) -> Int[np.ndarray, " usable"]:
+    """The indices of the `usable_images` in a random order, if they are enough for a run."""
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(usable_images(particles)))
+    if len(order) < MIN_PARTICLES:
+        raise ValueError(
+            f"Only {len(order)} images are finite and not blank, and a run needs {MIN_PARTICLES} "
+            "at the very least. Give it more particles: a few thousand is usual."
+        )
+    return order
+
+
 @partial(jax.jit, static_argnames=("window", "box"))
 def _normalise(
-    images: Float[Array, "count full full"], sign: float, window: int, box: int, unit_variance: bool
+    images: Float[Array, "count full full"], sign: float, window: int, box: int, least: float
 ) -> Float[Array, "count box box"]:
     def one(image: Array) -> Array:
         image = rewindow(image.astype(jnp.float32), window)
-        standardised = (image - image.mean()) / image.std()
-        usable = jnp.isfinite(standardised).all()
-        return fourier_crop(
-            jnp.where(usable, sign * jnp.where(unit_variance, standardised, image), 0), box
-        )
+        standardised = (image - image.mean()) * (sign / jnp.maximum(image.std(), least))
+        return fourier_crop(jnp.where(jnp.isfinite(standardised).all(), standardised, 0), box)
 
     return jax.vmap(one)(images)
 
@@ -59,13 +55,9 @@ def _normalise(
 class _PreparedImages:
     """Images that are prepared as they are read, so that no whole set has to fit in memory."""
 
-    def __init__(
-        self, source: Any, sign: float, window: int, box: int, unit_variance: bool
-    ) -> None:
+    def __init__(self, source: Any, sign: float, window: int, box: int, least: float) -> None:
         self.source = source
-        self.prepare = partial(
-            _normalise, sign=sign, window=window, box=box, unit_variance=unit_variance
-        )
+        self.prepare = partial(_normalise, sign=sign, window=window, box=box, least=least)
         self.shape = (source.shape[0], box, box)
 
     def __getitem__(self, indices: np.ndarray) -> Float[np.ndarray, "count box box"]:
@@ -76,16 +68,21 @@ class _PreparedImages:
 
 
 def prepared(
-    particles: Particles, sign: float, window: int, box: int, unit_variance: bool = True
+    particles: Particles, sign: float, window: int, box: int, least_deviation: float = 0.0
 ) -> Particles:
     """Particles cut to a window, standardised, multiplied by `sign` and Fourier-cropped to `box`.
 
-    Images that are blank or not finite become zero.
+    Each is divided by its standard deviation or by `least_deviation`, whichever is larger. Images
+    that are blank or not finite become zero.
     """
-    images = _PreparedImages(particles.images, sign, window, box, unit_variance)
-    return Particles(
-        images, particles.ctf, np.float32(particles.field_A / particles.box * window / box)
-    )
+    images = _PreparedImages(particles.images, sign, window, box, least_deviation)
+    return Particles(images, particles.ctf, np.float32(particles.pixel_size_A * window / box))
+
+
+def typical_deviation(particles: Particles, usable: Bool[np.ndarray, " count"]) -> float:
+    """The median standard deviation of the usable images, from a sample."""
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(usable))[:_DEVIATION_SAMPLE]
+    return float(np.median([np.std(particles.images[i[None]], dtype=float) for i in chosen]))
 
 
 def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = "auto") -> float:
@@ -94,9 +91,11 @@ def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = 
     The mean image's density within a growing circle is greatest in size at the molecule's edge,
     even if the molecule is hollow. Beyond it, the CTF's halo cancels most of that density.
     """
+    if contrast not in get_args(Contrast):
+        raise ValueError(f"Unknown contrast {contrast!r}: choose auto, white or dark.")
     if contrast != "auto":
-        return {"white": 1.0, "dark": -1.0}[contrast]
-    window = search_window(particles, diameter_A)
+        return 1.0 if contrast == "white" else -1.0
+    window = Scale.of(particles, diameter_A).window
     count = min(particles.count, _CONTRAST_SAMPLE)
     chosen = np.arange(count) * particles.count // count
     total = np.zeros((window, window))

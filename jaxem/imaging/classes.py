@@ -1,0 +1,40 @@
+"""The result of a 2D classification, as plain data."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxem.imaging.particles import Poses
+
+
+class Classes(NamedTuple):
+    """Every particle's class, and every class's average, with protein white."""
+
+    labels: Int[np.ndarray, " count"]
+    """From 0, or −1 for a particle that is in no class."""
+    poses: Poses
+    """In-plane rotations and origins: image(p) = rotated average(p + origin)."""
+    scores: Float[np.ndarray, " count"]
+    """Higher for a particle that agrees better with its average."""
+    averages: Float[np.ndarray, "classes box box"]
+    """Filtered by their FRC, on a grid of their own that spans `field_A`."""
+    half_averages: Float[np.ndarray, "classes 2 box box"]
+    """Unfiltered."""
+    frc: Float[np.ndarray, "classes shells"]
+    field_A: float
+
+    @property
+    def counts(self) -> Int[np.ndarray, " classes"]:
+        return np.bincount(self.labels[self.labels >= 0], minlength=len(self.averages))
+
+    def reordered(self, order: Int[np.ndarray, " kept"]) -> "Classes":
+        """The named classes, numbered in this order. Members of the others are left in no class."""
+        new_label = np.full(len(self.averages) + 1, -1)
+        new_label[order] = np.arange(len(order))
+        return self._replace(
+            labels=new_label[self.labels],
+            averages=self.averages[order],
+            half_averages=self.half_averages[order],
+            frc=self.frc[order],
+        )

@@ -1,0 +1,20 @@
+"""Draws from a posterior that is given as log-probabilities, up to a constant."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+
+def draw(key: PRNGKeyArray, scores: Float[Array, " choices"]) -> Int[Array, ""]:
+    """An index with probability proportional to exp(score), from a single random number."""
+    cumulative = jnp.cumsum(jnp.exp(scores - scores.max()))
+    return jnp.argmax(cumulative > jax.random.uniform(key) * cumulative[-1])
+
+
+def draw_several(
+    key: PRNGKeyArray, scores: Float[Array, "*batch choices"], count: int
+) -> Int[Array, "*batch count"]:
+    """Draws without replacement: the largest of the Gumbel-perturbed scores."""
+    perturbed = scores + jax.random.gumbel(key, scores.shape)
+    # Without the barrier, XLA on CPUs turns `top_k` into a far slower full sort.
+    return jax.lax.optimization_barrier(jax.lax.top_k(perturbed, count))[1]
