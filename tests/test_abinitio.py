@@ -71,12 +71,15 @@ def test_the_papers_searches_solve_the_phantom():
 
 
 def test_paper_schedule_is_table_1():
-    stages = a.paper_schedule(Particles.from_arrays(np.empty((100, 128, 128)), 2.0), 200.0, True)
+    *stages, _ = a.paper_schedule(
+        Particles.from_arrays(np.empty((100, 128, 128)), 2.0), 200.0, True
+    )
     assert [stage.iterations for stage in stages] == [20, 20, 17, 17, 17, 17, 15, 30]
     assert [stage.directions for stage in stages] == [500] * 2 + [1000] * 4 + [2500] * 2
     assert [stage.search for stage in stages] == ["hill_climbing"] * 4 + ["table"] * 4
     assert [stage.regulariser for stage in stages] == ["none"] * 2 + ["ml"] * 2 + ["icm"] * 4
     assert [stage.polish for stage in stages] == ["none"] * 2 + ["shift"] * 6
+    assert [stage.top_share for stage in stages] == [0] * 3 + [0.5] * 3 + [0.85] * 2
     assert [stage.automatic_lowpass for stage in stages] == [False] * 6 + [True] * 2
 
 

@@ -56,6 +56,34 @@ def test_simulate_feeds_abinitio_which_feeds_reconstruct(project):
     np.testing.assert_array_equal(mrcfile.read(project / "run/map_1.mrc"), volume)
 
 
+def test_classify_feeds_select_which_feeds_abinitio(project):
+    succeed("classify <script>/particles.star --diameter 160 --classes 12 --out 2d", cwd=project)
+    with mrcfile.open(project / "2d/classes.mrcs") as stack:
+        assert (stack.data.shape, stack.voxel_size.x) == ((12, 32, 32), 6.5)
+    tables = read_particles(project / "2d/particles.star").tables
+    listed = json.loads((project / "2d/summary.json").read_text())["classes"]
+    assert [entry["count"] for entry in listed] == list(np.bincount(tables.class_numbers())[1:])
+    assert not tables.numbers("rlnAngleRot").any()
+    assert (project / "2d/report.html").read_text().count("data:image/png") == 3
+
+    succeed("select 2d/particles.star --classes 1-9,11 --out kept", cwd=project)
+    wanted = np.isin(tables.class_numbers(), [*range(1, 10), 11])
+    kept = read_particles(project / "kept/particles.star").tables.rows
+    assert {label: list(column[wanted]) for label, column in tables.rows.items()} == {
+        label: list(column) for label, column in kept.items()
+    }
+    assert "class 13" in jaxem("select 2d/particles.star --classes 13 --out no", cwd=project).stderr
+
+    assert "2D classes: 10" in succeed(
+        "abinitio kept/particles.star --diameter 160 --out 3d", cwd=project
+    )
+    volume, truth = (
+        mrcfile.read(project / name) for name in ("3d/map_1.mrc", "<script>/truth.mrc")
+    )
+    assert docked_correlation(volume, truth, 0.85)[2:12].min() > 0.9
+    assert read_particles(project / "3d/particles.star").tables.class_scores() is None
+
+
 def test_info_prints_json(project):
     for name, count, shape in (("particles.star", 600, [32] * 2), ("truth.mrc", 1, [32] * 3)):
         info = json.loads(succeed(f"info <script>/{name} --json", cwd=project))
@@ -74,6 +102,8 @@ def test_info_prints_json(project):
             "abinitio <script>/particles.star --diameter 160 --out <script> --overwrite",
             "is an input",
         ),
+        ("classify <script>/particles.star --diameter 160 --classes 400 --out bad", "1 to 300"),
+        ("select <script>/particles.star --classes 1 --out bad", "no rlnClassNumber"),
         ("reconstruct <script>/particles.star --out bad", "has no poses"),
         ("info <script>/summary.json", "not a valid STAR"),
     ],

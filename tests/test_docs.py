@@ -14,5 +14,6 @@ def test_library_examples_run_and_solve_their_phantom():
         docked_correlation(names["result"].reconstruction.volume, names["truth"], 0.85)[2:9].min()
         > 0.9
     )
+    assert names["best_two"].counts.sum() == np.sum(names["sorted_2d"].classes.labels < 2)
     assert np.isfinite(names["volume"]).all()
     assert abs(names["slope"]) > 0

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxem import abinitio, geometry, imaging, maps, simulate
+from jaxem import abinitio, classify, geometry, imaging, maps, simulate
 
 rng = np.random.default_rng(0)
 BOX = 12
@@ -103,6 +103,7 @@ ARGUMENTS = {
         real(4, 8),
     ),
     imaging.oversampled_spectrum: (VOLUME,),
+    imaging.particle_weights: (imaging.Fit(real(9), real(9), real(9, 6)), real(6)),
     imaging.peak_correlation: (*HARMONICS, 12),
     imaging.phasor: (real(5),),
     imaging.polar_nudft: (IMAGE, 4, 8),
@@ -156,6 +157,18 @@ ARGUMENTS = {
     abinitio.hill_climb: (KEY, real(9), jnp.array([1, 2])),
     abinitio.neighbourhood_size: (500, 10 * real()),
     abinitio.probability_table: (real(3, 4),),
+    classify.amplitude_features: (complex_(4, 8),),
+    classify.best_lag: (complex_(5, 4), complex_(5, 4)),
+    classify.elbow: (real(9).sort()[:, ::-1],),
+    classify.harmonic_features: (complex_(4, 8),),
+    classify.image_components: (real(9, 4),),
+    classify.inplane_angle_deg: (complex_(4, 8), complex_(4, 8)),
+    classify.kmeans: (KEY, real(20, 3), 3),
+    classify.masked_nudft: (IMAGE, 9 + real(), 4, 8),
+    classify.principal_components: (real(20, 5), 2),
+    classify.solve_class: (jax.tree.map(lambda part: part[:, :, 0], SUMS), real()),
+    classify.squared_distances: (real(5, 3), real(2, 3)),
+    classify.whitened_components: (real(20, 5), 2),
     simulate.render_images: (
         SPECTRUM,
         imaging.Poses(ROTATION[:, None], real(1, 2)),

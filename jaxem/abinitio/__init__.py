@@ -1,11 +1,19 @@
 """Probabilistic ab initio reconstruction: Van et al. (2025), doi:10.1107/S2059798325005686.
 
-Section and equation numbers throughout jaxem refer to that paper.
+Section and equation numbers throughout jaxem, but for `classify`, refer to that paper.
 """
 
+from jaxem.abinitio.classes import (
+    averages_as_particles,
+    balanced_samples,
+    class_quotas,
+    lowpass_limits_A,
+    member_poses,
+    trusted,
+)
 from jaxem.abinitio.driver import AbInitioResult, abinitio
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
-from jaxem.abinitio.iteration import Info, particle_weights, step
+from jaxem.abinitio.iteration import Info, step
 from jaxem.abinitio.reconstruction import Reconstruction, reconstruct
 from jaxem.abinitio.reference import Reference, make_reference
 from jaxem.abinitio.sampling import (
@@ -15,7 +23,13 @@ from jaxem.abinitio.sampling import (
     neighbourhood_size,
     probability_table,
 )
-from jaxem.abinitio.schedules import SCHEDULES, Schedule, default_schedule, paper_schedule
+from jaxem.abinitio.schedules import (
+    SCHEDULES,
+    Schedule,
+    averages_stage,
+    default_schedule,
+    paper_schedule,
+)
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State, init
@@ -31,7 +45,11 @@ __all__ = [
     "Stage",
     "State",
     "abinitio",
+    "averages_as_particles",
+    "averages_stage",
+    "balanced_samples",
     "begin_stage",
+    "class_quotas",
     "coupled_assignment",
     "default_schedule",
     "draw_in_neighbourhood",
@@ -39,13 +57,15 @@ __all__ = [
     "impose_symmetry",
     "init",
     "insert_particles",
+    "lowpass_limits_A",
     "make_reference",
+    "member_poses",
     "neighbourhood_size",
     "paper_schedule",
-    "particle_weights",
     "probability_table",
     "reconstruct",
     "search_globally",
     "spread_over_mates",
     "step",
+    "trusted",
 ]

@@ -13,13 +13,11 @@ from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import pose_change_deg
-from jaxem.imaging import Batch, Fit
+from jaxem.imaging import Batch, particle_weights
 from jaxem.maps import resolution_A
 from jaxem.parallel import align_particles
 
 _SETTLED_DEG = 0.5
-# Of the gain of a typical good particle, which is the upper quartile even when half are junk.
-_JUNK_GAIN, _JUNK_SOFTNESS = 0.7, 0.07
 
 
 class Info(NamedTuple):
@@ -33,15 +31,6 @@ class Info(NamedTuple):
     settled_fraction: Float[Array, ""]
     kept_fraction: Float[Array, ""]
     """The mean weight."""
-
-
-def particle_weights(fit: Fit, noise: Float[Array, " shells"]) -> Float[Array, " particles"]:
-    """Near 1 for particles, and near 0 for images that lack the map's detail or hold much else."""
-    misfit = jnp.mean(fit.noise[:, 1:] / noise[None, 1:], axis=1)
-    excess = jnp.maximum(misfit / jnp.median(misfit), 1)
-    gain = fit.gain / jnp.sqrt(excess)
-    typical = jnp.maximum(jnp.quantile(gain, 0.75), 1e-6)
-    return jax.nn.sigmoid((gain / typical - _JUNK_GAIN) / _JUNK_SOFTNESS) / excess
 
 
 @jax.jit

@@ -4,26 +4,36 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
 
+from jaxem.abinitio.classes import lowpass_limits_A, trusted
 from jaxem.abinitio.stage import Regulariser, Search, Stage
-from jaxem.imaging import Particles, Scale
+from jaxem.imaging import Classes, Particles, Scale
+from jaxem.parallel import EVERY_PARTICLE
 
 Schedule = tuple[Stage, ...]
 
 _SHAPE_POOL = 3000
 
 
-def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = False) -> Schedule:
+def default_schedule(
+    particles: Particles,
+    diameter_A: float,
+    symmetric: bool = False,
+    classes: Classes | None = None,
+    nsample: int | None = None,
+) -> Schedule:
     """Find the shape with many small samples, settle every pose, then refine off the grid.
 
     Limits are fractions of the diameter, since the number of views that a limit can tell apart,
-    and so the difficulty and the cost, depends on that ratio alone.
+    and so the difficulty and the cost, depends on that ratio alone. The shape is found from a pool
+    of `nsample` particles. `classes` give the start and that stage's limits, and halve its length.
     """
     scale, count = Scale.of(particles, diameter_A), particles.count
+    pool = nsample or _SHAPE_POOL
     shape_A, settle_A, final_A = (max(diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
     shape = Stage(
         iterations=560,
         sample=min(128, count),
-        pool=_SHAPE_POOL,
+        pool=pool,
         lowpass_A=(max(diameter_A / 6, shape_A), shape_A),
         box=scale.box(shape_A),
         search="posterior",
@@ -37,21 +47,27 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
         positive=True,
         reject_junk=True,
     )
+    start: Schedule = ()
+    if classes:
+        limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))[:2]
+        first_A, shape_A = (max(min(limit_A, diameter_A / 6), settle_A) for limit_A in limits_A)
+        start = (averages_stage(particles, diameter_A, classes),)
+        shape = replace(shape, iterations=280, lowpass_A=(first_A, shape_A), box=scale.box(shape_A))
     # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
     catch_up = replace(
         shape,
         iterations=ceil(4 * count / shape.sample),
-        pool=None,
+        pool=EVERY_PARTICLE,
         lowpass_A=(shape_A, shape_A),
         memory=(0.9, 0.9),
     )
-    coarse = (shape, catch_up) if count > _SHAPE_POOL else (shape,)
+    coarse = (*start, shape, catch_up) if count > pool else (*start, shape)
     sample = min(512, count)
     settle = replace(
         shape,
         iterations=max(30, ceil(2 * count / sample)),
         sample=sample,
-        pool=None,
+        pool=EVERY_PARTICLE,
         lowpass_A=(shape_A, settle_A),
         box=scale.box(settle_A),
         regulariser="ml",
@@ -82,36 +98,60 @@ def default_schedule(particles: Particles, diameter_A: float, symmetric: bool = 
     return *coarse, before_axes, replace(settle, symmetric=True), refine
 
 
-# Table 1: search, regulariser, shift search, directions, iterations.
-_TABLE_1: tuple[tuple[Search, Regulariser, bool, int, int], ...] = (
-    ("hill_climbing", "none", False, 500, 20),
-    ("hill_climbing", "none", False, 500, 20),
-    ("hill_climbing", "ml", True, 1000, 17),
-    ("hill_climbing", "ml", True, 1000, 17),
-    ("table", "icm", True, 1000, 17),
-    ("table", "icm", True, 1000, 17),
-    ("table", "icm", True, 2500, 15),
-    ("table", "icm", True, 2500, 30),
+# Table 1: search, regulariser, best share of each class, shift search, directions, iterations.
+_TABLE_1: tuple[tuple[Search, Regulariser, float, bool, int, int], ...] = (
+    ("hill_climbing", "none", 0.0, False, 500, 20),
+    ("hill_climbing", "none", 0.0, False, 500, 20),
+    ("hill_climbing", "ml", 0.0, True, 1000, 17),
+    ("hill_climbing", "ml", 0.5, True, 1000, 17),
+    ("table", "icm", 0.5, True, 1000, 17),
+    ("table", "icm", 0.5, True, 1000, 17),
+    ("table", "icm", 0.85, True, 2500, 15),
+    ("table", "icm", 0.85, True, 2500, 30),
 )
 
 
-def paper_schedule(particles: Particles, diameter_A: float, symmetric: bool = False) -> Schedule:
-    """The paper's Table 1, with uniform sampling of the particles.
+def averages_stage(particles: Particles, diameter_A: float, classes: Classes) -> Stage:
+    """The start from class averages (2.9): the default's first stage, on the half averages."""
+    shape = default_schedule(particles, diameter_A)[0]
+    count = 2 * len(trusted(classes).averages)
+    return replace(
+        shape,
+        on_averages=True,
+        iterations=300,
+        sample=-(-count // 4),
+        pool=EVERY_PARTICLE,
+        memory=(0.5, 0.7),
+    )
 
-    Without 2D classes to set them, limits start at 20 Å and halve their gap to 6 Å at each stage.
+
+def paper_schedule(
+    particles: Particles,
+    diameter_A: float,
+    symmetric: bool = False,
+    classes: Classes | None = None,
+    nsample: int | None = None,
+) -> Schedule:
+    """The paper's Table 1 on `nsample` particles at a time, then one visit to every particle.
+
+    Without classes, samples are uniform, the start is random, and limits halve their gap from
+    20 Å to 6 Å at each stage.
     """
-    scale = Scale.of(particles, diameter_A)
-    limits_A = [scale.attainable_A(6 + 14 / 2**index) for index in range(7)] + [
-        scale.attainable_A(6.0)
-    ]
-    sample = min(25_000, ceil(0.9 * particles.count))
-    stages = []
-    for index, (search, regulariser, shifts, directions, iterations) in enumerate(_TABLE_1):
+    scale, count = Scale.of(particles, diameter_A), particles.count
+    limits_A = [6 + 14 / 2**index for index in range(7)] + [6.0]
+    if classes:
+        limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))
+    limits_A = [scale.attainable_A(min(limit_A, diameter_A / 4)) for limit_A in limits_A]
+    sample = min(nsample or min(25_000, ceil(0.9 * count)), count)
+    stages = [averages_stage(particles, diameter_A, classes)] if classes else []
+    for index, (search, regulariser, share, shifts, directions, iterations) in enumerate(_TABLE_1):
         automatic, limit_A = index >= 6, limits_A[index]
         stages.append(
             Stage(
                 iterations=iterations,
                 sample=sample,
+                balanced=True,
+                top_share=share,
                 lowpass_A=(limits_A[index - 1] if automatic else limit_A, limit_A),
                 box=scale.box(2 * limit_A / 3),  # A pixel of a third of the limit.
                 search=search,
@@ -122,15 +162,18 @@ def paper_schedule(particles: Particles, diameter_A: float, symmetric: bool = Fa
                 shift_grid=5 if shifts else 1,
                 polish="shift" if shifts else "none",
                 automatic_lowpass=automatic,
-                memory=(1 - sample / particles.count if index >= 4 else 0.0,) * 2,
+                memory=(1 - sample / count if index >= 4 else 0.0,) * 2,
                 symmetric=symmetric and index >= 3,
                 stop_when_settled=True,
             )
         )
-    return tuple(stages)
+    everyone = ceil(count / sample)
+    return *stages, replace(
+        stages[-1], iterations=everyone, balanced=False, stop_when_settled=False
+    )
 
 
-SCHEDULES: dict[str, Callable[[Particles, float, bool], Schedule]] = {
+SCHEDULES: dict[str, Callable[..., Schedule]] = {
     "default": default_schedule,
     "paper": paper_schedule,
 }

@@ -5,6 +5,7 @@ from typing import Literal
 import equinox as eqx
 
 from jaxem.imaging import Polish
+from jaxem.parallel import EVERY_PARTICLE
 
 Search = Literal["posterior", "hill_climbing", "table", "local"]
 Regulariser = Literal["none", "ml", "icm"]
@@ -47,7 +48,13 @@ class Stage(eqx.Module):
     reject_junk: bool = False
     symmetric: bool = False
     """Impose the point group. Its axes are found before the first stage that does."""
-    pool: int | None = None
+    pool: int = EVERY_PARTICLE
     """Draw samples from only this many particles, so that each is seen again soon."""
+    balanced: bool = False
+    """Sample evenly across the 2D classes, if there are any, and not from the pool (2.6)."""
+    top_share: float = 0.0
+    """Take such samples from this best share of each class, or from its very best."""
+    on_averages: bool = False
+    """Align the classes' half averages, whose poses then pass to their members (2.9)."""
     stop_when_settled: bool = False
     """End once 90% of a sample keep their direction."""

@@ -31,14 +31,18 @@ class State(eqx.Module):
 
 @jax.jit
 def init(
-    key: PRNGKeyArray, batch: Batch, halves: Int[ArrayLike, " particles"], diameter_A: Scalar
+    key: PRNGKeyArray,
+    batch: Batch,
+    halves: Int[ArrayLike, " particles"],
+    diameter_A: Scalar,
+    poses: Poses | None = None,
 ) -> State:
-    """The random start: one batch reconstructed at random orientations.
+    """The start: one batch reconstructed at the given poses, or else at random orientations.
 
-    `halves` puts every particle of the whole set in half set 0 or 1.
+    `halves` and `poses` have an entry for every particle of the whole set. Half sets are 0 and 1.
     """
     particles, halves = batch.particles, jnp.asarray(halves)
-    poses = Poses(random_rotations(key, len(halves)), jnp.zeros((len(halves), 2)))
+    poses = poses or Poses(random_rotations(key, len(halves)), jnp.zeros((len(halves), 2)))
     sample = jax.tree.map(lambda field: field[batch.indices], poses)
     sums = insert_particles(
         empty_sums(particles.box),

@@ -1,6 +1,7 @@
 """Commands and their options. JAX is imported only once a command runs, so --help is instant."""
 
 import json
+import re
 from enum import StrEnum
 from math import isfinite
 from pathlib import Path
@@ -25,6 +26,16 @@ class ScheduleName(StrEnum):
     PAPER = "paper"
 
 
+class MethodName(StrEnum):
+    ALIGNMENT = "alignment"
+    INVARIANTS = "invariants"
+
+
+class FeaturesName(StrEnum):
+    HARMONIC = "harmonic"
+    AMPLITUDE = "amplitude"
+
+
 class ContrastName(StrEnum):
     AUTO = "auto"
     WHITE = "white"
@@ -35,6 +46,19 @@ def _positive(value: float | None) -> float | None:
     if value is not None and not (value > 0 and isfinite(value)):
         raise typer.BadParameter("it must be a positive number.")
     return value
+
+
+def _class_numbers(text: str) -> list[int]:
+    spans = [
+        re.fullmatch(r"(\d{1,4})(?:-(\d{1,4}))?", part)
+        for part in re.split(r"[,\s]+", text.strip(", "))
+    ]
+    ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else () for span in spans]
+    if not all(ranges):
+        raise typer.BadParameter(
+            "give numbers and rising ranges, like 1-5,8.", param_hint="--classes"
+        )
+    return sorted(set().union(*ranges))
 
 
 def _print_version(asked: bool) -> None:
@@ -50,6 +74,9 @@ ParticlesPath = Annotated[
     ),
 ]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the results.")]
+Diameter = Annotated[
+    float, Option(callback=_positive, metavar="Å", help="The molecule's longest dimension.")
+]
 Symmetry = Annotated[str, Option(help="Cn, Dn, T, O or I, on RELION's axes.")]
 PixelSize = Annotated[
     float | None, Option(callback=_positive, metavar="Å", help="Supply or override the pixel size.")
@@ -86,14 +113,20 @@ def demo(
 @app.command()
 def abinitio(
     particles: ParticlesPath,
-    diameter: Annotated[
-        float, Option(callback=_positive, metavar="Å", help="The molecule's longest dimension.")
-    ],
+    diameter: Diameter,
     out: Out,
     symmetry: Symmetry = "C1",
     schedule: Annotated[
         ScheduleName, Option(help="The fast default, or the paper's Table 1.")
     ] = ScheduleName.DEFAULT,
+    nsample: Annotated[
+        int | None,
+        Option(
+            min=20,
+            metavar="N",
+            help="Particles that find the shape, or per iteration of the paper's schedule.",
+        ),
+    ] = None,
     seed: Seed = 0,
     pixel_size: PixelSize = None,
     contrast: Contrast = ContrastName.AUTO,
@@ -109,10 +142,66 @@ def abinitio(
         diameter=diameter,
         symmetry=symmetry.upper(),
         schedule=schedule.value,
+        nsample=nsample,
         seed=seed,
         pixel_size=pixel_size,
         contrast=contrast.value,
     )
+
+
+@app.command()
+def classify(
+    particles: ParticlesPath,
+    diameter: Diameter,
+    out: Out,
+    classes: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="K", help="By default from the count, or by the elbow for invariants."
+        ),
+    ] = None,
+    method: Annotated[
+        MethodName, Option(help="Invariants and then alignment, or invariants alone.")
+    ] = MethodName.ALIGNMENT,
+    features: Annotated[
+        FeaturesName, Option(help="Harmonics bear more noise. Amplitudes ignore shifts.")
+    ] = FeaturesName.HARMONIC,
+    seed: Seed = 0,
+    pixel_size: PixelSize = None,
+    contrast: Contrast = ContrastName.AUTO,
+    overwrite: Overwrite = False,
+) -> None:
+    """Sort particles into 2D classes, and average each."""
+    from jaxem.cli.classification import run_classify
+
+    run_classify(
+        particles,
+        out,
+        overwrite,
+        diameter=diameter,
+        classes=classes,
+        method=method.value,
+        features=features.value,
+        seed=seed,
+        pixel_size=pixel_size,
+        contrast=contrast.value,
+    )
+
+
+@app.command()
+def select(
+    particles: Annotated[
+        Path, Argument(exists=True, dir_okay=False, help="A STAR file with class numbers.")
+    ],
+    classes: Annotated[str, Option(metavar="LIST", help="The classes to keep, like 1-5,8.")],
+    out: Out,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the particles of chosen classes to a STAR file."""
+    numbers = _class_numbers(classes)
+    from jaxem.cli.classification import run_select
+
+    run_select(particles, out, overwrite, numbers)
 
 
 @app.command()

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from jaxem.abinitio import AbInitioResult, Reconstruction, abinitio, reconstruct
+from jaxem.classify import average_classes, classify
 from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, start_run
+from jaxem.cli.run import Run, record_particles, start_run
 from jaxem.geometry import point_group
+from jaxem.imaging import Classes
 from jaxem.io import ParticleFile, read_particles, write_mrc, write_particles
+from jaxem.parallel import Progress
 from jaxem.report import abinitio_sections, reconstruction_sections
 
 MAP_FILES = ["map_1.mrc", "map_1_half1.mrc", "map_1_half2.mrc"]
@@ -21,22 +24,14 @@ def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
     """Write the three maps, and state their resolution at an FSC threshold."""
     for name, volume in zip(MAP_FILES, [maps.volume, *maps.half_maps], strict=True):
         write_mrc(run.folder / name, volume, maps.pixel_size_A)
-    count, left_out = len(maps.usable), int(np.sum(~maps.usable))
-    contrast = "white" if maps.contrast_sign > 0 else "dark"
+    record_particles(run, maps.usable, maps.pixel_size_A, maps.contrast_sign)
     resolution_A, limit_A = maps.resolution_A(threshold), maps.field_A / (len(maps.fsc) - 1)
     run.results |= {
         "resolution": round(resolution_A, 2),
         "resolution_fsc_threshold": threshold,
         "band_limit": round(limit_A, 2),
         "fsc": [round(float(value), 4) for value in maps.fsc],
-        "count": count,
-        "left_out": left_out,
-        "contrast": contrast,
-        "pixel_size": round(maps.pixel_size_A, 5),
     }
-    run.facts["Particles"] = f"{count:,} at {maps.pixel_size_A:g} Å a pixel, protein {contrast}"
-    if left_out:
-        run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
     at_limit = " or better" if resolution_A < 1.001 * limit_A else ""
     run.facts["Resolution"] = (
         f"{resolution_A:.1f} Å{at_limit} at half-map FSC = {threshold}; band limit {limit_A:.1f} Å"
@@ -63,6 +58,21 @@ def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
     return read_particles(path, options["pixel_size"])
 
 
+def _classes(source: ParticleFile, options: dict[str, Any], progress: Progress) -> Classes | None:
+    """The file's own 2D classes. If it has none, the paper's schedule makes them first."""
+    given, scores = (source.particles, options["diameter"]), source.tables.class_scores()
+    shared = {"contrast": options["contrast"], "progress": progress}
+    if scores is not None:
+        numbers = source.tables.class_numbers()
+        labels = np.where(
+            numbers > 0, np.searchsorted(np.unique(numbers[numbers > 0]), numbers), -1
+        )
+        return average_classes(*given, labels, source.poses(), scores, **shared)
+    if options["schedule"] == "paper":
+        return classify(*given, seed=options["seed"], **shared).classes
+    return None
+
+
 def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
     source = _open(path, options)
     source.particles.check_diameter(options["diameter"])
@@ -70,12 +80,21 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         "abinitio", options, source.paths, out, [*MAP_FILES, "particles.star"], overwrite
     ) as run:
         with show_progress() as progress:
+            classes = _classes(source, options, progress)
+        if classes:
+            run.results["classes"] = len(classes.averages)
+            run.facts["2D classes"] = str(len(classes.averages))
+        with show_progress() as progress:
             result = abinitio(
                 source.particles,
                 options["diameter"],
+                classes=classes,
                 halves=source.tables.halves(),
                 progress=progress,
-                **{name: options[name] for name in ("symmetry", "schedule", "seed", "contrast")},
+                **{
+                    name: options[name]
+                    for name in ("symmetry", "schedule", "nsample", "seed", "contrast")
+                },
             )
         record_abinitio(run, result)
         write_particles(

@@ -13,8 +13,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
+import numpy as np
 import psutil
 import typer
+from jaxtyping import Bool
 
 from jaxem.report import Section, render_report
 
@@ -32,6 +34,23 @@ class Run:
     facts: dict[str, str] = field(default_factory=dict)
     """For people: printed, and at the top of the report."""
     sections: list[Section] = field(default_factory=list)
+
+
+def record_particles(
+    run: Run, usable: Bool[np.ndarray, " count"], pixel_size_A: float, contrast_sign: float
+) -> None:
+    """State what was read, and what was made of it."""
+    count, left_out = len(usable), int(np.sum(~usable))
+    contrast, pixel_size_A = "white" if contrast_sign > 0 else "dark", round(pixel_size_A, 5)
+    run.results |= {
+        "count": count,
+        "left_out": left_out,
+        "contrast": contrast,
+        "pixel_size": pixel_size_A,
+    }
+    run.facts["Particles"] = f"{count:,} at {pixel_size_A:g} Å a pixel, protein {contrast}"
+    if left_out:
+        run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
 
 
 def _fingerprint(inputs: Iterable[Path]) -> str:

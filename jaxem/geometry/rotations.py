@@ -37,7 +37,7 @@ def euler_to_matrix(angles_deg: Float[ArrayLike, "3"]) -> Rotation:
 def matrix_to_euler(rotation: Float[ArrayLike, "3 3"]) -> Float[Array, "3"]:
     """RELION's (rot, tilt, psi) in degrees, with tilt in [0, 180]. Singular at both ends."""
     x, y, z = jnp.asarray(rotation)[2]
-    rot = jnp.rad2deg(jnp.arctan2(y, x))
+    rot = jnp.rad2deg(jnp.arctan2(y, jnp.where(x == 0, 0, x)))  # −0 would give 180° at a pole.
     tilt = jnp.rad2deg(jnp.arctan2(jnp.hypot(x, y), z))
     # Psi is whatever turn remains, which stays right at the poles, where rot is arbitrary.
     rest = compose(rotation, euler_to_matrix(jnp.array([rot, tilt, 0])).T)

@@ -1,6 +1,6 @@
 """Image formation and its inverse: Fourier layout, CTF, NUDFT, projection, likelihood, shifts."""
 
-from jaxem.imaging.align import Fit, Polish, align_particle
+from jaxem.imaging.align import Fit, Polish, align_particle, particle_weights
 from jaxem.imaging.classes import Classes
 from jaxem.imaging.ctf import (
     CTF,
@@ -100,6 +100,7 @@ __all__ = [
     "noise_weights",
     "orientation_log_likelihood",
     "oversampled_spectrum",
+    "particle_weights",
     "peak_correlation",
     "phasor",
     "polar_nudft",

@@ -24,6 +24,8 @@ Polish = Literal["none", "shift", "pose"]
 _GRID_STEP = 0.2  # In wavelengths of the low-pass limit.
 # Any blob matches the molecule's outline, so only detail finer than this share of it marks junk.
 _DETAIL_DIAMETERS = 0.3
+# Of the gain of a typical good particle, which is the upper quartile even when half are junk.
+_JUNK_GAIN, _JUNK_SOFTNESS = 0.7, 0.07
 
 
 class Fit(NamedTuple):
@@ -34,6 +36,15 @@ class Fit(NamedTuple):
     explained: Float[Array, "*particles"]
     """1 − |image − CTF · reference|² / |image|², both weighted by the noise."""
     noise: Float[Array, "*particles shells"]
+
+
+def particle_weights(fit: Fit, noise: Float[Array, " shells"]) -> Float[Array, " particles"]:
+    """Near 1 for particles, and near 0 for images with too little detail or too much else."""
+    misfit = jnp.mean(fit.noise[:, 1:] / noise[None, 1:], axis=1)
+    excess = jnp.maximum(misfit / jnp.median(misfit), 1)
+    gain = fit.gain / jnp.sqrt(excess)
+    typical = jnp.maximum(jnp.quantile(gain, 0.75), 1e-6)
+    return jax.nn.sigmoid((gain / typical - _JUNK_GAIN) / _JUNK_SOFTNESS) / excess
 
 
 def align_particle(

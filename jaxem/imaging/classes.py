@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Real
 
 from jaxem.imaging.particles import Poses
 
@@ -16,7 +16,7 @@ class Classes(NamedTuple):
     poses: Poses
     """In-plane rotations and origins: image(p) = rotated average(p + origin)."""
     scores: Float[np.ndarray, " count"]
-    """Higher for a particle that agrees better with its average."""
+    """Higher for a particle that agrees better with its average, and 0 if it was set aside."""
     averages: Float[np.ndarray, "classes box box"]
     """Filtered by their FRC, on a grid of their own that spans `field_A`."""
     half_averages: Float[np.ndarray, "classes 2 box box"]
@@ -27,6 +27,12 @@ class Classes(NamedTuple):
     @property
     def counts(self) -> Int[np.ndarray, " classes"]:
         return np.bincount(self.labels[self.labels >= 0], minlength=len(self.averages))
+
+    def mean_of(self, values: Real[np.ndarray, " count"]) -> Float[np.ndarray, " classes"]:
+        """The mean over each class's members."""
+        placed = self.labels >= 0
+        total = np.bincount(self.labels[placed], values[placed], len(self.averages))
+        return total / np.maximum(self.counts, 1)
 
     def reordered(self, order: Int[np.ndarray, " kept"]) -> "Classes":
         """The named classes, numbered in this order. Members of the others are left in no class."""

@@ -1,9 +1,11 @@
 """Particle sets on disk: a RELION STAR file with its stacks, or a bare stack."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -123,10 +125,25 @@ def read_particles(path: Path | str, pixel_size_A: float | None = None) -> Parti
     return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
 
 
+def select_classes(source: ParticleFile, numbers: Iterable[int]) -> ParticleFile:
+    """The particles of the classes with these numbers, in their old order."""
+    found, wanted = source.tables.class_numbers(), set(numbers)
+    if not wanted:
+        raise ValueError("Choose at least one class.")
+    if missing := wanted - set(found):
+        raise ValueError(
+            f"{source.tables.path} has no particle in class {min(missing)}. "
+            f"Choose among those in use, from {found.min()} to {found.max()}."
+        )
+    tables = source.tables.take(rows := np.flatnonzero(np.isin(found, list(wanted))))
+    ctf = jax.tree.map(lambda field: field[rows], source.particles.ctf)
+    return ParticleFile(Particles(open_images(tables), ctf, source.particles.pixel_size_A), tables)
+
+
 def write_particles(
-    path: Path | str, source: ParticleFile, poses: Poses, **columns: ArrayLike
+    path: Path | str, source: ParticleFile, poses: Poses | None = None, **columns: ArrayLike
 ) -> None:
-    """Write the source's rows with new poses and any further columns.
+    """Write the source's rows with any new poses and columns.
 
     Image paths become absolute, so that they resolve wherever the file is read from.
     """
@@ -134,5 +151,6 @@ def write_particles(
     places = zip(images.section_of_image, images.stack_of_image, strict=True)
     names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
     tables = source.tables.with_columns(rlnImageName=np.array(names, object), **columns)
-    pixel_size_A = float(source.particles.pixel_size_A)
-    write_star(Path(path), tables.with_poses(poses, pixel_size_A).blocks)
+    if poses:
+        tables = tables.with_poses(poses, float(source.particles.pixel_size_A))
+    write_star(Path(path), tables.blocks)

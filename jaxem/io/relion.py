@@ -183,6 +183,21 @@ class ParticleTables:
         """The weights that an ab initio run gave, or else ones."""
         return self.numbers("jaxemWeight", 1.0)
 
+    def class_numbers(self) -> Int[np.ndarray, " count"]:
+        """From 1, with 0 for a particle in no class."""
+        return self.numbers("rlnClassNumber").astype(int)
+
+    def class_scores(self) -> Float[np.ndarray, " count"] | None:
+        """The scores of a 2D classification, if the file's classes and poses are still its own."""
+        if not self.has("jaxemClassScore") or self.numbers("rlnAngleTilt", 0).any():
+            return None
+        return self.numbers("jaxemClassScore")
+
+    def take(self, rows: Int[np.ndarray, " chosen"]) -> "ParticleTables":
+        """The same file with only these particles."""
+        chosen = {label: column[rows] for label, column in self.rows.items()}
+        return ParticleTables(self.path, self.blocks | {self.block_name: chosen})
+
     def with_columns(self, **columns: ArrayLike) -> "ParticleTables":
         """Add or replace particle columns. A single value serves every row."""
         rows = self.rows | {label: np.broadcast_to(c, self.count) for label, c in columns.items()}

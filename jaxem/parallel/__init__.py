@@ -18,9 +18,10 @@ from jaxem.parallel.prepare import (
     usable_images,
 )
 from jaxem.parallel.progress import Progress, progress_between, silent
-from jaxem.parallel.samples import batches, cycle
+from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle
 
 __all__ = [
+    "EVERY_PARTICLE",
     "Contrast",
     "Progress",
     "align_particles",

@@ -1,18 +1,21 @@
 """The particles that each iteration of a run gets."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from jaxem.imaging import Batch, Particles
 
+EVERY_PARTICLE = 2**31 - 1
+"""The size of a pool without a limit. None in its place would cost a stage its compiled code."""
 _CACHE_BYTES = 256 << 20
 
 
-def cycle(count: int, sample: int, start: int, iterations: int) -> Iterator[np.ndarray]:
-    """Samples in a fixed order, so that a particle's own noise has faded when it returns."""
+def cycle(count: int, sample: int, start: int) -> Iterator[np.ndarray]:
+    """Endless samples in a fixed order, so that a particle's noise has faded when it returns."""
     sample = min(sample, count)
-    for iteration in range(start, start + iterations):
+    for iteration in itertools.count(start):
         yield (iteration * sample + np.arange(sample)) % count
 
 

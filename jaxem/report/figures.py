@@ -2,17 +2,26 @@
 
 import numpy as np
 from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxem.abinitio import AbInitioResult, Reconstruction
 
-_WIDTH_IN = 9.5
+WIDTH_IN = 9.5
+
+
+def resolution_axis(panel: Axes, last_per_A: float, correlation: str) -> None:
+    """Label a plot of correlation against frequency."""
+    ticks = np.linspace(0, last_per_A, 9)[1:]
+    panel.set_xticks(ticks, [f"{1 / tick:.1f}" for tick in ticks])
+    panel.set(xlabel="Resolution (Å)", ylabel=correlation, xlim=0, ylim=(-0.1, 1.05))
+    panel.legend(loc="upper right")
 
 
 def map_figure(reconstruction: Reconstruction) -> Figure:
     """Central slices and projections along the three axes."""
     volume, half_A = reconstruction.volume, reconstruction.field_A / 2
-    figure = Figure((_WIDTH_IN, 6.4), layout="constrained")
+    figure = Figure((WIDTH_IN, 6.4), layout="constrained")
     slices = [volume.take(len(volume) // 2, axis) for axis in range(3)]
     projections = [volume.sum(axis) for axis in range(3)]
     for panels, images, kind in zip(
@@ -34,17 +43,14 @@ def map_figure(reconstruction: Reconstruction) -> Figure:
 
 def fsc_figure(reconstruction: Reconstruction) -> Figure:
     """The half maps' FSC."""
-    figure = Figure((_WIDTH_IN, 3.4), layout="constrained")
+    figure = Figure((WIDTH_IN, 3.4), layout="constrained")
     panel = figure.subplots()
     frequency = np.arange(len(reconstruction.fsc)) / reconstruction.field_A
     panel.plot(frequency[1:], reconstruction.fsc[1:], marker=".")
     for threshold, style in ((0.5, "--"), (0.143, ":")):
         label = f"FSC = {threshold}: {reconstruction.resolution_A(threshold):.1f} Å"
         panel.axhline(threshold, color="grey", linestyle=style, label=label)
-    ticks = np.linspace(0, frequency[-1], 9)[1:]
-    panel.set_xticks(ticks, [f"{1 / tick:.1f}" for tick in ticks])
-    panel.set(xlabel="Resolution (Å)", ylabel="FSC of the half maps", xlim=0, ylim=(-0.1, 1.05))
-    panel.legend(loc="upper right")
+    resolution_axis(panel, frequency[-1], "FSC of the half maps")
     return figure
 
 
@@ -52,7 +58,7 @@ def views_figure(
     rotations: Float[np.ndarray, "count 3 3"], weights: Float[np.ndarray, " count"]
 ) -> Figure:
     """A histogram of viewing directions, in cells of equal area."""
-    figure = Figure((_WIDTH_IN, 3.8), layout="constrained")
+    figure = Figure((WIDTH_IN, 3.8), layout="constrained")
     panel = figure.subplots()
     x, y, z = rotations[:, 2].T
     rows = int(np.clip(np.sqrt(len(x) / 20), 6, 36))
@@ -77,7 +83,7 @@ def convergence_figure(result: AbInitioResult) -> Figure:
     numbers, first, lengths = np.unique(stage, return_index=True, return_counts=True)
     which = np.searchsorted(numbers, stage)
     position = stage + (np.arange(len(stage)) - first[which] + 0.5) / lengths[which] - 0.5
-    figure = Figure((_WIDTH_IN, 6.4), layout="constrained")
+    figure = Figure((WIDTH_IN, 6.4), layout="constrained")
     resolution, change, kept = figure.subplots(3, sharex=True)
     resolution.plot(position, history.resolution_A, label="Running half maps, FSC = 0.5")
     resolution.plot(position, history.lowpass_A, label="Low-pass limit")
@@ -107,7 +113,7 @@ def convergence_figure(result: AbInitioResult) -> Figure:
 
 def gallery_figure(images: Float[np.ndarray, "count box box"]) -> Figure:
     """The first images of a stack."""
-    figure = Figure((_WIDTH_IN, 2.5), layout="constrained")
+    figure = Figure((WIDTH_IN, 2.5), layout="constrained")
     panels = figure.subplots(2, 8).ravel()
     for panel in panels:
         panel.set_axis_off()

@@ -10,7 +10,11 @@ from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from jaxem.abinitio import AbInitioResult, Reconstruction
+from jaxem.classify import Classification
+from jaxem.report.classes import classes_figure, curve_figure, frc_figure
 from jaxem.report.figures import convergence_figure, fsc_figure, map_figure, views_figure
+
+_GALLERY_PAGE = 60
 
 
 class Section(NamedTuple):
@@ -57,6 +61,35 @@ def abinitio_sections(result: AbInitioResult) -> list[Section]:
             convergence_figure(result),
         ),
     ]
+
+
+def classification_sections(result: Classification) -> list[Section]:
+    """The gallery, the FRCs, and how the classes came about."""
+    count = len(result.classes.averages)
+    sections = [
+        Section(
+            f"Classes {first + 1} to {min(first + _GALLERY_PAGE, count)}",
+            f"Best first, with their particles and resolution. Tiles are "
+            f"{result.classes.field_A:.0f} Å wide. Keep some with: jaxem select --classes 1-5,8",
+            classes_figure(result, first, _GALLERY_PAGE),
+        )
+        for first in range(0, count, _GALLERY_PAGE)
+    ]
+    sections.append(
+        Section(
+            "Fourier ring correlation",
+            "A class's halves were aligned to one average, so the FRC is optimistic, and even "
+            "noise reaches the limit of the alignment. Real particles go beyond it.",
+            frc_figure(result),
+        )
+    )
+    if result.within_sums_of_squares is not None:
+        elbow = curve_figure(result.within_sums_of_squares, "Classes", "Sum of squares", count)
+        sections.append(Section("Elbow", "Without a clear bend, choose --classes yourself.", elbow))
+    if result.history is not None:
+        changed = curve_figure(100 * result.history.changed_fraction, "Iteration", "Changed (%)")
+        sections.append(Section("Convergence", "Particles that changed their class.", changed))
+    return sections
 
 
 def _png_base64(figure: Figure) -> str:

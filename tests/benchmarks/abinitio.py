@@ -4,23 +4,9 @@ Options that are not listed here are passed on to the command. Run this on an id
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
-
-def run(command):
-    """CPU seconds, wall seconds and peak GB of a command that compiles everything afresh."""
-    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    start = time.perf_counter()
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {command}")
-    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak_gb
+from cost import run_seeds
 
 
 def fsc05(map_path, truth_path):
@@ -44,19 +30,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     options, passed_on = parser.parse_known_args()
 
-    options.out.mkdir(parents=True)
-    command = [
-        sys.executable,
-        "-m",
-        "jaxem.cli",
-        "abinitio",
-        options.data / "particles.star",
-        *passed_on,
-    ]
-    costs = [
-        run([*command, f"--seed={seed}", f"--out={options.out / str(seed)}"])
-        for seed in range(options.seeds)
-    ]
+    costs = run_seeds(
+        options.out, options.seeds, "abinitio", options.data / "particles.star", *passed_on
+    )
     print("seed  fsc05 Å  CPU s  wall s  peak GB")
     for seed, (cpu_s, wall_s, peak_gb) in enumerate(costs):
         agreement_A = fsc05(options.out / str(seed) / "map_1.mrc", options.data / options.truth)

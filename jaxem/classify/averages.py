@@ -1,0 +1,116 @@
+"""Class averages: Σ CTF · image / Σ CTF² of the aligned members, filtered by their own FRC."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxem.geometry import Scalar
+from jaxem.imaging import Classes, Particles, Poses, Scale
+from jaxem.maps import (
+    Sums,
+    add_particles,
+    empty_sums,
+    flatten_solvent,
+    fourier_correlation,
+    half_maps,
+    ml_map,
+    particle_mask,
+    soft_sphere,
+)
+from jaxem.parallel import (
+    Contrast,
+    Progress,
+    contrast_sign,
+    fold_particles,
+    map_batches,
+    prepared,
+    silent,
+    stream,
+    usable_images,
+)
+
+_LIMIT_DIAMETERS = 1 / 60
+
+
+def empty_class_sums(classes: int, box: int) -> Sums:
+    """Sums that hold half h of class c in row 2c + h."""
+    return empty_sums(box, ndim=2, halves=2 * classes)
+
+
+def by_class(sums: Sums) -> Sums:
+    """The same sums, with axes [classes, halves, ...]."""
+    return jax.tree.map(lambda part: part.reshape(-1, 2, *part.shape[1:]), sums)
+
+
+def add_members(
+    sums: Sums,
+    weights: Float[ArrayLike, " count"],
+    particles: Particles,
+    poses: Poses,
+    labels: Int[ArrayLike, " count"],
+    halves: Int[ArrayLike, " count"],
+) -> Sums:
+    """Add weighted particles to the sums of their classes."""
+    rows = 2 * jnp.asarray(labels) + halves
+    return fold_particles(add_particles, sums, weights, particles, poses, rows, pixel_bytes=40)
+
+
+def solve_class(
+    sums: Sums, diameter_boxes: Scalar
+) -> tuple[Float[Array, "box box"], Float[Array, "2 box box"], Float[Array, " shells"]]:
+    """One class's average, its unfiltered halves, and their FRC inside the diameter."""
+    halves, mask = half_maps(sums), particle_mask(sums.box, diameter_boxes, ndim=2)
+    frc = fourier_correlation(*jax.vmap(flatten_solvent, (0, None))(halves, mask))
+    # A ring has too few points for a steady FRC, so each is averaged with its neighbours.
+    padded = jnp.pad(frc[1:], (2, 1), mode="edge")
+    frc = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+    return ml_map(sums, frc), halves, frc
+
+
+_add_members = jax.jit(add_members, donate_argnums=0)
+
+
+@jax.jit
+def _solve_classes(sums: Sums, diameter_boxes: float) -> tuple[Array, Array, Array]:
+    disc = soft_sphere(sums.box, 2, 0.48 * sums.box, 0.04 * sums.box)
+
+    def solve(sums: Sums) -> tuple[Array, Array, Array]:
+        average, halves, frc = solve_class(sums, diameter_boxes)
+        return flatten_solvent(average, disc), halves, frc
+
+    return map_batches(jax.vmap(solve), by_class(sums), item_bytes=200 * sums.box**2)
+
+
+def average_classes(
+    particles: Particles,
+    diameter_A: float,
+    labels: Int[ArrayLike, " count"],
+    poses: Poses,
+    scores: Float[ArrayLike, " count"],
+    *,
+    contrast: Contrast = "auto",
+    progress: Progress = silent,
+) -> Classes:
+    """The averages and FRCs of classes whose members and in-plane poses are known.
+
+    Labels count from 0. Blank or non-finite images get −1, which leaves a particle out.
+    """
+    scale = Scale.of(particles, diameter_A)
+    labels = np.where(usable_images(particles), labels, -1).astype(np.int32)
+    halves = np.argsort(np.argsort(labels, kind="stable")) % 2  # Members take turns.
+    poses = Poses(*(np.asarray(field, np.float32) for field in poses))
+    box = scale.box(_LIMIT_DIAMETERS * diameter_A)
+    source = prepared(particles, contrast_sign(particles, diameter_A, contrast), scale.window, box)
+    sums = empty_class_sums(int(labels.max()) + 1, box)
+    for indices, valid in stream(particles.count, 4 * particles.box**2):
+        progress("Averaging", indices[0] / particles.count)
+        members = labels[indices]
+        weights, chosen = np.float32(valid & (members >= 0)), Poses(*(p[indices] for p in poses))
+        batch = source.take(indices)
+        sums = _add_members(sums, weights, batch, chosen, members.clip(0), halves[indices])
+        jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
+    averages, pairs, frc = jax.device_get(_solve_classes(sums, diameter_A / scale.field_A))
+    return Classes(
+        labels, poses, np.asarray(scores, np.float32), averages, pairs, frc, scale.field_A
+    )

@@ -1,0 +1,134 @@
+"""One iteration: match a batch against every class average, and fold it into the next ones."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
+
+from jaxem.classify.averages import add_members, by_class, solve_class
+from jaxem.classify.schedule import Stage
+from jaxem.classify.state import State
+from jaxem.classify.transitions import centre_classes, reseed
+from jaxem.geometry import inplane_rotation
+from jaxem.imaging import (
+    Batch,
+    Particles,
+    Poses,
+    Scan,
+    draw_several,
+    oversampled_spectrum,
+    particle_weights,
+)
+from jaxem.maps import Sums, centre_of_mass_px, flatten_solvent, particle_mask
+from jaxem.parallel import align_particles, map_batches, scan_particles
+
+_CANDIDATES = 3
+_OCCUPANCY_MEMORY = 0.7
+
+
+class Info(NamedTuple):
+    """Diagnostics of one iteration."""
+
+    lowpass_A: Float[Array, ""]
+    changed_fraction: Float[Array, ""]
+    """Of the batch, since each particle was last seen."""
+    mean_score: Float[Array, ""]
+
+
+def _references(
+    state: State,
+) -> tuple[Complex[Array, "classes grid half"], Float[Array, "classes 2"]]:
+    """Each class's masked average as an `oversampled_spectrum`, and its centre of mass."""
+    diameter_boxes = state.objective.diameter_A / state.objective.field_A
+    mask = particle_mask(state.sums.box, diameter_boxes, ndim=2)
+
+    def reference(sums: Sums) -> tuple[Array, Array]:
+        average = flatten_solvent(solve_class(sums, diameter_boxes)[0], mask)
+        return oversampled_spectrum(average), centre_of_mass_px(average)
+
+    return map_batches(jax.vmap(reference), by_class(state.sums), item_bytes=200 * mask.size)
+
+
+def _search(
+    key: PRNGKeyArray,
+    scan: Scan,
+    spectra: Complex[Array, "classes grid half"],
+    particles: Particles,
+    origins_A: Float[Array, "count 2"],
+    allowed: Bool[Array, "count classes"],
+) -> tuple[Int[Array, "count candidates"], Poses]:
+    """A few classes for each particle, drawn from their posterior, each at its best pose."""
+    expanded = jax.vmap(scan.expand_reference, (0, None))(spectra, jnp.eye(3))
+    matched, scores, trials = scan_particles(scan, expanded, particles, origins_A)
+    scores = jnp.where(allowed, scores[:, 0], -jnp.inf)
+    labels = draw_several(key, scores, min(_CANDIDATES, len(spectra)))
+    labels = jnp.where(jnp.take_along_axis(allowed, labels, axis=1), labels, labels[:, :1])
+    offsets_A = scan.offsets_A[jnp.take_along_axis(trials[:, 0], labels, axis=1)]
+
+    def orient(matched: Array, label: Array, offset_A: Array) -> Array:
+        scores = scan.angle_scores(expanded[label], matched, offset_A)
+        return inplane_rotation(360 * jnp.argmax(scores) / len(scores))
+
+    rotations = map_batches(
+        jax.vmap(jax.vmap(orient, (None, 0, 0))),
+        matched,
+        labels,
+        offsets_A,
+        item_bytes=40 * labels.shape[1] * scan.samples.area.size,
+    )
+    return labels, Poses(rotations, origins_A[:, None] + offsets_A)
+
+
+@jax.jit
+def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[State, Info]:
+    """Find new classes and poses for a batch, whose box must be that of the state."""
+    offset_key, class_key, align_key = jax.random.split(key, 3)
+    (particles, indices), objective = batch, state.objective
+    progress = jnp.minimum(state.iteration / jnp.maximum(stage.iterations - 1, 1), 1)
+    first, last = (objective.field_A / limit_A for limit_A in stage.lowpass_A)
+    limit_shell = jnp.clip(jnp.rint(first + progress * (last - first)), 2, particles.box // 2 - 1)
+    memory = stage.memory[0] + progress * (stage.memory[1] - stage.memory[0])
+
+    spectra, centres_px = _references(state)
+    sizes = stage.rings, stage.harmonics, stage.trial_origins
+    scan = Scan.plan(offset_key, objective, limit_shell, *sizes)
+    allowed = ~state.aside[indices, None] | state.leftovers[None]
+    labels, candidates = _search(
+        class_key, scan, spectra, particles, state.poses.origins_A[indices], allowed
+    )
+    labels, poses, fit = align_particles(
+        align_key,
+        particles,
+        candidates,
+        labels,
+        lambda label: spectra[label],
+        objective,
+        limit_shell,
+        stage.shift_grid,
+        stage.polish,
+    )
+
+    weights = jnp.ones(particles.count)
+    shares = weights / particles.count
+    sums = jax.tree.map(lambda part: memory * part, state.sums)
+    drawn = jnp.zeros_like(state.occupancy).at[labels].add(shares)
+    info = Info(
+        lowpass_A=objective.field_A / limit_shell,
+        changed_fraction=jnp.mean(labels != state.labels[indices]),
+        mean_score=fit.explained.mean(),
+    )
+    state = replace(
+        state,
+        sums=add_members(sums, weights, particles, poses, labels, state.halves[indices]),
+        occupancy=_OCCUPANCY_MEMORY * state.occupancy + (1 - _OCCUPANCY_MEMORY) * drawn,
+        objective=objective.learn_noise(fit.noise, shares).learn_origins(poses.origins_A, shares),
+        labels=state.labels.at[indices].set(labels),
+        poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, poses),
+        scores=state.scores.at[indices].set(fit.explained),
+        weights=state.weights.at[indices].set(particle_weights(fit, objective.noise)),
+        iteration=state.iteration + 1,
+    )
+    state = centre_classes(state, jnp.where(stage.exploring, centres_px / 2, 0))
+    return reseed(state, stage.exploring), info

@@ -1,0 +1,25 @@
+"""The cost of a command, for several seeds. Measure on an idle machine."""
+
+import os
+import subprocess
+import sys
+import time
+
+
+def run(command):
+    """CPU seconds, wall seconds and peak GB of a command that compiles everything afresh."""
+    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    start = time.perf_counter()
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {command}")
+    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak_gb
+
+
+def run_seeds(out, seeds, *arguments):
+    """The cost of `jaxem *arguments` for each seed, whose results go to a folder of that name."""
+    out.mkdir(parents=True)
+    command = [sys.executable, "-m", "jaxem.cli", *arguments]
+    return [run([*command, f"--seed={seed}", f"--out={out / str(seed)}"]) for seed in range(seeds)]
