@@ -11,7 +11,7 @@ from scipy import ndimage
 from jaxem import abinitio as a
 from jaxem import classify as c
 from jaxem.geometry import compose, inplane_rotation
-from jaxem.imaging import CTF, Classes, Particles, Poses, oversampled_spectrum, project
+from jaxem.imaging import CTF, Batch, Classes, Particles, Poses, oversampled_spectrum, project
 from jaxem.maps import centre_of_mass_px, docked_correlation, lowpass
 from jaxem.simulate import PHANTOM_DIAMETER_A, phantom, render_images, simulate_particles
 
@@ -79,7 +79,7 @@ def test_alignment_sorts_dark_off_centre_picks_from_junk(rng):
     labels, counts = result.classes.labels, result.classes.counts
 
     assert (labels[-1], result.contrast_sign, counts.sum()) == (-1, -1, 799)
-    assert counts.min() > 0
+    assert counts.min() > 5
     assert purity(labels[good], view[good]) > 0.95
     best = (labels >= 0) & (np.cumsum(counts)[labels] <= 600)
     assert good[best].mean() > 0.95
@@ -94,14 +94,67 @@ def test_no_class_stays_empty_when_all_images_are_equal():
     assert np.isfinite(result.averages).all()
 
 
-def test_the_start_from_averages_gives_members_their_poses():
+@pytest.fixture(scope="module")
+def simulated():
     particles, _ = simulate_particles(TRUTH, PIXEL_A, 1200, snr=0.3, shift_A=8, seed=4)
-    classes = c.classify(particles, PHANTOM_DIAMETER_A, 30).classes
+    return particles, c.classify(particles, PHANTOM_DIAMETER_A, 30).classes
+
+
+def test_the_start_from_averages_gives_members_their_poses(simulated):
+    particles, classes = simulated
     # One visit that searches no direction cannot solve anything by itself.
     visit = replace(a.default_schedule(particles, PHANTOM_DIAMETER_A)[-1], iterations=2)
     schedule = a.averages_stage(particles, PHANTOM_DIAMETER_A, classes), visit
     result = a.abinitio(particles, PHANTOM_DIAMETER_A, schedule=schedule, classes=classes)
     assert docked_correlation(result.reconstruction.volume, TRUTH, 0.85)[2:9].min() > 0.85
+
+
+def test_the_papers_schedule_follows_the_classes_and_poses_every_particle(simulated):
+    particles, classes = simulated
+    start, *table, last = a.paper_schedule(particles, PHANTOM_DIAMETER_A, False, classes, 300)
+    assert {stage.sample for stage in table} == {300}
+    assert table[0].lowpass_A != a.paper_schedule(particles, PHANTOM_DIAMETER_A)[0].lowpass_A
+    climb = replace(table[3], iterations=4)
+    visit = replace(
+        climb, iterations=last.iterations, balanced=last.balanced, stop_when_settled=False
+    )
+    result = a.abinitio(
+        particles, PHANTOM_DIAMETER_A, schedule=(start, climb, visit), classes=classes
+    )
+    assert result.weights.all()
+    assert docked_correlation(result.reconstruction.volume, TRUTH, 0.85)[2:9].min() > 0.85
+
+
+@pytest.fixture
+def state(rng):
+    """Ten classes of twenty, which all fit well but for the last."""
+    indices = np.arange(200)
+    batch = Batch(
+        Particles.from_arrays(rng.standard_normal((200, 16, 16), np.float32), 10.0), indices
+    )
+    state = c.init(batch, indices // 20, np.zeros(200), indices % 2, 10, 140.0)
+    return replace(
+        state, weights=state.scores + 1, scores=state.scores + np.where(indices < 180, 0.2, 0.1)
+    )
+
+
+def test_a_dwindling_class_starts_again_as_a_copy_of_the_largest(state):
+    assert np.array_equal(c.reseed(state, True).sums.numerator, state.sums.numerator)
+    state = replace(state, occupancy=state.occupancy.at[3].set(0.01).at[7].set(0.19))
+    after = c.reseed(state, True)
+    for rows in (slice(6, 8), slice(14, 16)):
+        np.testing.assert_array_equal(after.sums.numerator[rows], state.sums.numerator[14:16] / 2)
+    np.testing.assert_allclose(after.occupancy[np.array([3, 7])], 0.095)
+
+
+def test_faint_and_cut_off_picks_are_set_aside_if_they_fill_a_class(state):
+    faint, far = np.arange(0, 180, 6), np.arange(5, 180, 20)
+    poses = state.poses._replace(origins_A=state.poses.origins_A.at[far, 0].set(30))
+    doubtful = replace(state, weights=state.weights.at[faint].set(0.01), poses=poses)
+    for width_A, expected in ((160.0, {*faint, *far}), (300.0, set(faint))):
+        assert set(np.flatnonzero(c.set_aside(doubtful, width_A).aside)) == expected
+    assert list(np.flatnonzero(c.set_aside(doubtful, 160.0).leftovers)) == [9]
+    assert not c.set_aside(replace(state, poses=poses), 160.0).aside.any()
 
 
 def plain_classes(labels, scores, frc=None):

@@ -66,6 +66,8 @@ def test_classify_feeds_select_which_feeds_abinitio(project):
     assert not tables.numbers("rlnAngleRot").any()
     assert (project / "2d/report.html").read_text().count("data:image/png") == 3
 
+    assert tables.with_columns(rlnClassNumber=1).class_scores() is None
+
     succeed("select 2d/particles.star --classes 1-9,11 --out kept", cwd=project)
     wanted = np.isin(tables.class_numbers(), [*range(1, 10), 11])
     kept = read_particles(project / "kept/particles.star").tables.rows
@@ -82,6 +84,15 @@ def test_classify_feeds_select_which_feeds_abinitio(project):
     )
     assert docked_correlation(volume, truth, 0.85)[2:12].min() > 0.9
     assert read_particles(project / "3d/particles.star").tables.class_scores() is None
+
+
+def test_the_papers_schedule_classifies_first(project):
+    command = "abinitio <script>/particles.star --diameter 160 --schedule paper --nsample 300"
+    assert "2D classes: 6" in succeed(command, "--out paper", cwd=project)
+    volume, truth = (
+        mrcfile.read(project / name) for name in ("paper/map_1.mrc", "<script>/truth.mrc")
+    )
+    assert docked_correlation(volume, truth, 0.85)[2:12].min() > 0.8
 
 
 def test_info_prints_json(project):
@@ -103,7 +114,7 @@ def test_info_prints_json(project):
             "is an input",
         ),
         ("classify <script>/particles.star --diameter 160 --classes 400 --out bad", "1 to 300"),
-        ("select <script>/particles.star --classes 1 --out bad", "no rlnClassNumber"),
+        ("select <script>/particles.star --classes 1 --out bad", "has no classes"),
         ("reconstruct <script>/particles.star --out bad", "has no poses"),
         ("info <script>/summary.json", "not a valid STAR"),
     ],

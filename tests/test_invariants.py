@@ -68,4 +68,6 @@ def test_kmeans_agrees_with_scipy_and_the_elbow_counts_the_clusters(rng, cluster
     expected, labels = kmeans2(points, np.float32(centres))
     found = runs[clusters - 1]
     np.testing.assert_allclose(found.centres[found.labels], expected[labels], atol=1e-4)
-    assert c.elbow(np.array([run.within_sum_of_squares for run in runs])) == clusters
+    sums = np.array([run.within_sum_of_squares for run in runs])
+    assert c.elbow(sums) == clusters
+    assert c.elbow_sharpness(sums).max() > 2 > c.elbow_sharpness(np.arange(1.0, 15) ** -0.3).max()

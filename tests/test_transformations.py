@@ -160,6 +160,7 @@ ARGUMENTS = {
     classify.amplitude_features: (complex_(4, 8),),
     classify.best_lag: (complex_(5, 4), complex_(5, 4)),
     classify.elbow: (real(9).sort()[:, ::-1],),
+    classify.elbow_sharpness: (real(9).sort()[:, ::-1],),
     classify.harmonic_features: (complex_(4, 8),),
     classify.image_components: (real(9, 4),),
     classify.inplane_angle_deg: (complex_(4, 8), complex_(4, 8)),

@@ -6,12 +6,11 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxem.imaging import Classes, Particles, Poses
+from jaxem.imaging import LEAST_MEMBERS, Classes, Particles, Poses
 from jaxem.maps import resolution_A
 
 _FIRST_FRC, _LAST_FRC = 0.8, 0.143
 _LAST_LIMIT_A = 4.5, 6.0
-_LEAST_MEMBERS = 10  # With fewer, a class has no FRC to speak of, and half averages full of gaps.
 
 
 def class_quotas(sizes: Int[np.ndarray, " classes"], total: int) -> Int[np.ndarray, " classes"]:
@@ -49,8 +48,7 @@ def balanced_samples(
 
 def trusted(classes: Classes) -> Classes:
     """Without the classes that are too small to judge, or that mostly hold doubtful picks."""
-    sound = np.rint(classes.counts * classes.mean_of(1.0 * (classes.scores != 0)))
-    kept = (sound >= _LEAST_MEMBERS) & (sound > classes.counts / 2)
+    kept = (classes.counts >= LEAST_MEMBERS) & ~classes.leftover
     return classes.reordered(np.flatnonzero(kept if kept.any() else classes.counts))
 
 

@@ -12,6 +12,12 @@ from jaxem.parallel import EVERY_PARTICLE
 Schedule = tuple[Stage, ...]
 
 _SHAPE_POOL = 3000
+_LEAST_CLASSES = 6
+
+
+def _outline_a_map(classes: Classes) -> bool:
+    """A few averages fit almost any shape."""
+    return len(trusted(classes).averages) >= _LEAST_CLASSES
 
 
 def default_schedule(
@@ -48,7 +54,7 @@ def default_schedule(
         reject_junk=True,
     )
     start: Schedule = ()
-    if classes:
+    if classes and _outline_a_map(classes):
         limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))[:2]
         first_A, shape_A = (max(min(limit_A, diameter_A / 6), settle_A) for limit_A in limits_A)
         start = (averages_stage(particles, diameter_A, classes),)
@@ -143,7 +149,9 @@ def paper_schedule(
         limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))
     limits_A = [scale.attainable_A(min(limit_A, diameter_A / 4)) for limit_A in limits_A]
     sample = min(nsample or min(25_000, ceil(0.9 * count)), count)
-    stages = [averages_stage(particles, diameter_A, classes)] if classes else []
+    stages = []
+    if classes and _outline_a_map(classes):
+        stages.append(averages_stage(particles, diameter_A, classes))
     for index, (search, regulariser, share, shifts, directions, iterations) in enumerate(_TABLE_1):
         automatic, limit_A = index >= 6, limits_A[index]
         stages.append(

@@ -16,7 +16,7 @@ from jaxem.classify.features import (
 )
 from jaxem.classify.invariants import Assignment, Invariants, cluster_invariants
 from jaxem.classify.iteration import Info, step
-from jaxem.classify.kmeans import Clusters, elbow, kmeans, squared_distances
+from jaxem.classify.kmeans import Clusters, elbow, elbow_sharpness, kmeans, squared_distances
 from jaxem.classify.pca import (
     Components,
     image_components,
@@ -26,7 +26,7 @@ from jaxem.classify.pca import (
 from jaxem.classify.quality import class_quality, class_resolutions_A
 from jaxem.classify.schedule import Stage, default_schedule
 from jaxem.classify.state import State, init
-from jaxem.classify.transitions import begin_stage, set_aside
+from jaxem.classify.transitions import begin_stage, reseed, set_aside
 
 __all__ = [
     "Assignment",
@@ -50,6 +50,7 @@ __all__ = [
     "cluster_invariants",
     "default_schedule",
     "elbow",
+    "elbow_sharpness",
     "harmonic_features",
     "image_components",
     "init",
@@ -57,6 +58,7 @@ __all__ = [
     "kmeans",
     "masked_nudft",
     "principal_components",
+    "reseed",
     "set_aside",
     "solve_class",
     "squared_distances",

@@ -31,7 +31,7 @@ from jaxem.imaging import (
 )
 from jaxem.parallel import map_batches, map_stream, prepared
 
-MAX_ELBOW_CLASSES = 24
+_ELBOW_CHOICES = 28
 _LIMIT_DIAMETERS = 1 / 12
 _FITTED_COUNT, _FITTED_BYTES = 10_000, 256 << 20
 _ALIGNMENT_ROUNDS = 3
@@ -155,7 +155,7 @@ def cluster_invariants(
 
     key, sums = jax.random.key(seed), None
     if classes is None:
-        most = min(MAX_ELBOW_CLASSES + 4, fitted // 4)
+        most = min(_ELBOW_CHOICES, fitted // 4)
         runs = [kmeans(key, points, most, used) for used in range(1, most + 1)]
         sums = np.array([run.within_sum_of_squares for run in runs])
         classes = int(jax.jit(elbow)(sums))

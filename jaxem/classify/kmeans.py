@@ -77,12 +77,17 @@ def kmeans(
     return jax.tree.map(lambda field: field[runs.within_sum_of_squares.argmin()], runs)
 
 
-def elbow(within_sums_of_squares: Float[ArrayLike, " choices"]) -> Int[Array, ""]:
-    """The K, from the sums for K = 1, 2, 3 …, after which their relative fall slows the most.
+def elbow_sharpness(within_sums_of_squares: Float[ArrayLike, " choices"]) -> Float[Array, " inner"]:
+    """For K = 2, 3 …, from the sums for K = 1, 2 …: the relative fall up to K, over any later one.
 
-    Each fall is set against the largest later one, so that a pause in the curve is no elbow.
+    Taking the largest later fall keeps a pause in the curve from passing for its elbow.
     """
     sums = jnp.asarray(within_sums_of_squares)
     falls = -jnp.diff(jnp.log(sums + 1e-6 * sums[0] + 1e-30))
     later = jax.lax.cummax(falls, reverse=True)
-    return 2 + jnp.argmax(falls[:-1] / (later[1:] + 0.01))
+    return falls[:-1] / (later[1:] + 0.01)
+
+
+def elbow(within_sums_of_squares: Float[ArrayLike, " choices"]) -> Int[Array, ""]:
+    """The K with the greatest `elbow_sharpness`."""
+    return 2 + jnp.argmax(elbow_sharpness(within_sums_of_squares))

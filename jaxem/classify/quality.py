@@ -5,15 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxem.imaging import Classes, shell_mean, to_fourier
+from jaxem.imaging import LEAST_MEMBERS, Classes, shell_mean, to_fourier
 from jaxem.maps import resolution_A
 
 _DETAIL_DIAMETERS = 0.2
 
 
 def class_resolutions_A(classes: Classes) -> Float[np.ndarray, " classes"]:
-    """Where each class's FRC falls under 0.143."""
-    return np.array(jax.jit(jax.vmap(resolution_A, (0, None)))(classes.frc, classes.field_A), float)
+    """Where each class's FRC falls under 0.143, or NaN if it has too few members to tell."""
+    found = jax.jit(jax.vmap(resolution_A, (0, None)))(classes.frc, classes.field_A)
+    return np.where(classes.counts < LEAST_MEMBERS, np.nan, np.array(found, float))
 
 
 @jax.jit

@@ -64,9 +64,10 @@ def set_aside(state: State, image_width_A: Scalar) -> State:
     origins_A, objective, seen = state.poses.origins_A, state.objective, state.weights > 0
     room_A = image_width_A / 2 - _MOLECULE_RADIUS * objective.diameter_A
     unusual = jnp.linalg.norm(origins_A, axis=1) > 2 * objective.origin_spread_A
-    doubtful = seen & (
-        (state.weights < _LEAST_WEIGHT) | (unusual & (jnp.abs(origins_A).max(axis=1) > room_A))
-    )
+    cut = unusual & (jnp.abs(origins_A).max(axis=1) > room_A)
+    # Without noise, weights tell only a good fit from a perfect one.
+    misfit = (state.weights < _LEAST_WEIGHT) & (state.scores < 0.5)
+    doubtful = seen & (misfit | cut)
 
     tally = jnp.zeros_like(state.occupancy).at[state.labels]
     sizes = tally.add(seen)

@@ -5,11 +5,57 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.classify import Invariants, check_classes, classify
+from jaxem.classify import Classification, Invariants, check_classes, classify, elbow_sharpness
 from jaxem.cli.progress import show_progress
-from jaxem.cli.run import record_particles, start_run
-from jaxem.io import read_particles, select_classes, write_mrc, write_particles
+from jaxem.cli.run import Run, record_particles, start_run
+from jaxem.io import (
+    ParticleTables,
+    read_particles,
+    select_classes,
+    write_mrc,
+    write_particles,
+    write_star,
+)
 from jaxem.report import classification_sections
+
+_CLEAR_ELBOW = 2.0
+
+
+def _record_classes(run: Run, result: Classification) -> None:
+    classes, sums = result.classes, result.within_sums_of_squares
+    counts, aside = classes.counts.tolist(), classes.set_aside.tolist()
+    resolutions_A = [None if np.isnan(value) else round(value, 2) for value in result.resolutions_A]
+    known_A = [value for value in resolutions_A if value]
+    run.results |= {
+        "resolution": min(known_A, default=None),
+        "frc_step": 1 / classes.field_A,
+        "classes": [
+            {
+                "number": label + 1,
+                "count": counts[label],
+                "set_aside": aside[label],
+                "resolution": resolutions_A[label],
+                "frc": frc.astype(float).round(3).tolist(),
+            }
+            for label, frc in enumerate(classes.frc)
+        ],
+    }
+    run.facts["Classes"] = f"{len(counts)}, of {min(counts):,} to {max(counts):,} particles"
+    if sums is not None:
+        clear = elbow_sharpness(sums).max() > _CLEAR_ELBOW
+        advice = "faint, so the images form no distinct groups. Choose --classes yourself"
+        run.facts["Elbow"] = "clear" if clear else advice
+    if any(aside):
+        holders = ", ".join(str(label + 1) for label in np.flatnonzero(aside))
+        run.facts["Set aside"] = f"{sum(aside):,} faint or cut-off picks, in classes {holders}"
+    if known_A:
+        run.facts["Resolution"] = (
+            f"{min(known_A):.1f} Å at best and {np.median(known_A):.1f} Å in the median, "
+            "at FRC = 0.143"
+        )
+    if result.history is not None:
+        run.facts["Aligned to"] = f"{result.history.lowpass_A[-1]:.1f} Å"
+    run.sections += classification_sections(result)
 
 
 def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
@@ -35,40 +81,18 @@ def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None
             source,
             classes.poses,
             rlnClassNumber=classes.labels + 1,
+            jaxemClassNumber=classes.labels + 1,
             jaxemClassScore=classes.scores,
         )
         record_particles(run, classes.labels >= 0, pixel_size_A, result.contrast_sign)
-        counts, resolutions_A = classes.counts.tolist(), result.resolutions_A.round(2).tolist()
-        run.results |= {
-            "resolution": min(resolutions_A),
-            "frc_step": 1 / classes.field_A,
-            "classes": [
-                {"number": number, "count": count, "resolution": resolution_A, "frc": frc}
-                for number, count, resolution_A, frc in zip(
-                    range(1, len(counts) + 1),
-                    counts,
-                    resolutions_A,
-                    classes.frc.astype(float).round(3).tolist(),
-                    strict=True,
-                )
-            ],
-        }
-        chosen = "" if result.within_sums_of_squares is None else ", as the elbow chose"
-        run.facts["Classes"] = (
-            f"{len(counts)}{chosen}, of {min(counts):,} to {max(counts):,} particles"
-        )
-        run.facts["Resolution"] = (
-            f"{min(resolutions_A):.1f} Å at best and {np.median(resolutions_A):.1f} Å in the "
-            "median, at FRC = 0.143"
-        )
-        run.sections += classification_sections(result)
+        _record_classes(run, result)
 
 
 def run_select(path: Path, out: Path, overwrite: bool, classes: list[int]) -> None:
-    source = read_particles(path)
-    chosen = select_classes(source, classes)
+    tables = ParticleTables.read(path)
+    chosen = select_classes(tables, classes)
     options = {"particles": str(path.resolve()), "classes": classes}
-    with start_run("select", options, source.paths, out, ["particles.star"], overwrite) as run:
-        write_particles(run.folder / "particles.star", chosen)
-        run.results["count"] = chosen.tables.count
-        run.facts["Particles"] = f"{chosen.tables.count:,} of {source.tables.count:,}"
+    with start_run("select", options, [path], out, ["particles.star"], overwrite) as run:
+        write_star(run.folder / "particles.star", chosen.blocks)
+        run.results["count"] = chosen.count
+        run.facts["Particles"] = f"{chosen.count:,} of {tables.count:,}"

@@ -1,7 +1,7 @@
 """Image formation and its inverse: Fourier layout, CTF, NUDFT, projection, likelihood, shifts."""
 
 from jaxem.imaging.align import Fit, Polish, align_particle, particle_weights
-from jaxem.imaging.classes import Classes
+from jaxem.imaging.classes import LEAST_MEMBERS, Classes
 from jaxem.imaging.ctf import (
     CTF,
     NO_CTF,
@@ -61,6 +61,7 @@ from jaxem.imaging.shifts import centring_phase, search_shift, shift_gradient, s
 
 __all__ = [
     "CTF",
+    "LEAST_MEMBERS",
     "NO_CTF",
     "OVERSAMPLING",
     "Batch",

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Real
+from jaxtyping import Bool, Float, Int, Real
 
 from jaxem.imaging.particles import Poses
+
+LEAST_MEMBERS = 10
+"""With fewer, a class has no FRC to speak of, and half averages full of gaps."""
 
 
 class Classes(NamedTuple):
@@ -27,6 +30,17 @@ class Classes(NamedTuple):
     @property
     def counts(self) -> Int[np.ndarray, " classes"]:
         return np.bincount(self.labels[self.labels >= 0], minlength=len(self.averages))
+
+    @property
+    def set_aside(self) -> Int[np.ndarray, " classes"]:
+        """How many of each class's members were put there as doubtful."""
+        doubtful = (self.labels >= 0) & (self.scores == 0)
+        return np.bincount(self.labels[doubtful], minlength=len(self.averages))
+
+    @property
+    def leftover(self) -> Bool[np.ndarray, " classes"]:
+        """Which classes mostly hold such picks."""
+        return 2 * self.set_aside > self.counts
 
     def mean_of(self, values: Real[np.ndarray, " count"]) -> Float[np.ndarray, " classes"]:
         """The mean over each class's members."""

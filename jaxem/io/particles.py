@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
@@ -125,32 +124,34 @@ def read_particles(path: Path | str, pixel_size_A: float | None = None) -> Parti
     return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
 
 
-def select_classes(source: ParticleFile, numbers: Iterable[int]) -> ParticleFile:
-    """The particles of the classes with these numbers, in their old order."""
-    found, wanted = source.tables.class_numbers(), set(numbers)
+def _with_absolute_paths(tables: ParticleTables, images: LazyImages) -> ParticleTables:
+    places = zip(images.section_of_image, images.stack_of_image, strict=True)
+    names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
+    return tables.with_columns(rlnImageName=np.array(names, object))
+
+
+def select_classes(tables: ParticleTables, numbers: Iterable[int]) -> ParticleTables:
+    """The rows of the classes with these numbers, in their old order, for `write_star`."""
+    found, wanted = tables.numbers("rlnClassNumber", 0).astype(int), set(numbers)
+    if not found.any():
+        raise ValueError(f"{tables.path} has no classes. Make them with `jaxem classify`.")
     if not wanted:
         raise ValueError("Choose at least one class.")
     if missing := wanted - set(found):
         raise ValueError(
-            f"{source.tables.path} has no particle in class {min(missing)}. "
+            f"{tables.path} has no particle in class {min(missing)}. "
             f"Choose among those in use, from {found.min()} to {found.max()}."
         )
-    tables = source.tables.take(rows := np.flatnonzero(np.isin(found, list(wanted))))
-    ctf = jax.tree.map(lambda field: field[rows], source.particles.ctf)
-    return ParticleFile(Particles(open_images(tables), ctf, source.particles.pixel_size_A), tables)
+    chosen = tables.take(np.flatnonzero(np.isin(found, list(wanted))))
+    return _with_absolute_paths(chosen, open_images(chosen))
 
 
 def write_particles(
-    path: Path | str, source: ParticleFile, poses: Poses | None = None, **columns: ArrayLike
+    path: Path | str, source: ParticleFile, poses: Poses, **columns: ArrayLike
 ) -> None:
-    """Write the source's rows with any new poses and columns.
+    """Write the source's rows with new poses and any further columns.
 
     Image paths become absolute, so that they resolve wherever the file is read from.
     """
-    images = source.particles.images
-    places = zip(images.section_of_image, images.stack_of_image, strict=True)
-    names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
-    tables = source.tables.with_columns(rlnImageName=np.array(names, object), **columns)
-    if poses:
-        tables = tables.with_poses(poses, float(source.particles.pixel_size_A))
-    write_star(Path(path), tables.blocks)
+    tables = _with_absolute_paths(source.tables, source.particles.images).with_columns(**columns)
+    write_star(Path(path), tables.with_poses(poses, float(source.particles.pixel_size_A)).blocks)

@@ -189,9 +189,11 @@ class ParticleTables:
 
     def class_scores(self) -> Float[np.ndarray, " count"] | None:
         """The scores of a 2D classification, if the file's classes and poses are still its own."""
-        if not self.has("jaxemClassScore") or self.numbers("rlnAngleTilt", 0).any():
-            return None
-        return self.numbers("jaxemClassScore")
+        own = self.has("jaxemClassScore") and not self.numbers("rlnAngleTilt", 0).any()
+        # Other programs pass our columns on, beside classes of their own.
+        if own and (self.numbers("jaxemClassNumber") == self.class_numbers()).all():
+            return self.numbers("jaxemClassScore")
+        return None
 
     def take(self, rows: Int[np.ndarray, " chosen"]) -> "ParticleTables":
         """The same file with only these particles."""

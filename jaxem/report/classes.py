@@ -23,9 +23,13 @@ def classes_figure(result: Classification, first: int, count: int) -> Figure:
         left, top = place % _COLUMNS, -(place // _COLUMNS) * (1 + caption)
         extent = (left + 0.01, left + 0.99, top - 0.98, top)
         panel.imshow(classes.averages[label], "gray", origin="lower", extent=extent)
-        size = f"{classes.counts[label]:,} at {result.resolutions_A[label]:.1f} Å"
-        panel.text(left + 0.02, top - 1.1, str(label + 1), fontweight="bold", fontsize=9)
-        panel.text(left + 0.98, top - 1.1, size, horizontalalignment="right", fontsize=9)
+        resolution_A, leftover = result.resolutions_A[label], classes.leftover[label]
+        detail = "" if np.isnan(resolution_A) else f" at {resolution_A:.1f} Å"
+        caption_text = f"{classes.counts[label]:,}{' leftovers' if leftover else detail}"
+        colour = "firebrick" if leftover else "black"
+        panel.text(left + 0.5, top - 1.09, caption_text, ha="center", color=colour, fontsize=9)
+        badge = {"facecolor": "white", "linewidth": 0, "pad": 2}
+        panel.text(left + 0.04, top - 0.04, str(label + 1), va="top", fontweight="bold", bbox=badge)
     panel.set(xlim=(0, _COLUMNS), ylim=(-height, 0))
     panel.set_axis_off()
     return figure

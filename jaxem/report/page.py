@@ -69,8 +69,9 @@ def classification_sections(result: Classification) -> list[Section]:
     sections = [
         Section(
             f"Classes {first + 1} to {min(first + _GALLERY_PAGE, count)}",
-            f"Best first, with their particles and resolution. Tiles are "
-            f"{result.classes.field_A:.0f} Å wide. Keep some with: jaxem select --classes 1-5,8",
+            "Best first, with their particles and resolution. Leftovers are mostly faint or "
+            f"cut-off picks. Tiles are {result.classes.field_A:.0f} Å wide. To keep some, run in "
+            "this folder: jaxem select particles.star --classes 1-5,8 --out chosen",
             classes_figure(result, first, _GALLERY_PAGE),
         )
         for first in range(0, count, _GALLERY_PAGE)
