@@ -88,7 +88,7 @@ def test_classify_feeds_select_which_feeds_abinitio(project):
 
 def test_the_papers_schedule_classifies_first(project):
     command = "abinitio <script>/particles.star --diameter 160 --schedule paper --nsample 300"
-    assert "2D classes: 6" in succeed(command, "--out paper", cwd=project)
+    assert "2D classes: 20" in succeed(command, "--out paper", cwd=project)
     volume, truth = (
         mrcfile.read(project / name) for name in ("paper/map_1.mrc", "<script>/truth.mrc")
     )

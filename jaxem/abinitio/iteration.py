@@ -40,10 +40,17 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     particles, indices = batch
     reference = make_reference(state, stage)
 
+    temperature = along_stage(stage.temperature, state, stage)
+    heated = state.objective._replace(noise=temperature * state.objective.noise)
+
     old = jax.tree.map(lambda field: field[indices], state.poses)
     candidates = []
     if stage.search != "local":
-        candidates.append(search_globally(search_key, particles, old, reference, state, stage))
+        candidates.append(
+            search_globally(
+                search_key, particles, old, reference, replace(state, objective=heated), stage
+            )
+        )
     if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
         candidates.append(jax.tree.map(lambda field: field[:, None], old))
     joined = jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *candidates)
@@ -53,7 +60,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
         joined,
         jnp.zeros(joined.origins_A.shape[:2], int),
         lambda _: reference.spectrum,
-        state.objective,
+        heated,
         reference.limit_shell,
         stage.shift_grid,
         stage.polish,

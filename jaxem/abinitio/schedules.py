@@ -12,7 +12,7 @@ from jaxem.parallel import EVERY_PARTICLE
 Schedule = tuple[Stage, ...]
 
 _SHAPE_POOL = 3000
-_LEAST_CLASSES = 6
+_LEAST_CLASSES = 16
 
 
 def _outline_a_map(classes: Classes) -> bool:
@@ -124,10 +124,11 @@ def averages_stage(particles: Particles, diameter_A: float, classes: Classes) ->
     return replace(
         shape,
         on_averages=True,
-        iterations=300,
+        iterations=200,
         sample=-(-count // 4),
         pool=EVERY_PARTICLE,
-        memory=(0.5, 0.7),
+        memory=(0.1, 0.5),
+        temperature=(15.0, 1.0),  # Images this clean would else keep the first poses they get.
     )
 
 

@@ -43,6 +43,8 @@ class Stage(eqx.Module):
     """Let the half maps choose the limit between the two of `lowpass_A` (section 2.7)."""
     memory: tuple[float, float] = (0.0, 0.0)
     """The share of the running sums that outlives an iteration."""
+    temperature: tuple[float, float] = (1.0, 1.0)
+    """Poses are drawn as if the noise had this many times its variance."""
     positive: bool = False
     """Clip the reference at the solvent level."""
     reject_junk: bool = False

@@ -33,7 +33,6 @@ from jaxem.parallel import (
 
 Method = Literal["alignment", "invariants"]
 MAX_CLASSES = 1000
-_PARTICLES_PER_CLASS, _MOST_BY_DEFAULT = 100, 100
 
 
 class Classification(NamedTuple):
@@ -55,6 +54,11 @@ def check_classes(classes: int | None, count: int) -> None:
     most = max(1, min(MAX_CLASSES, count // 2))
     if classes is not None and not 1 <= classes <= most:
         raise ValueError(f"{count} particles allow 1 to {most} classes, not {classes}.")
+
+
+def _default_classes(count: int) -> int:
+    """One per 100 particles, from 20 to 100, but never more than one per 30."""
+    return max(2, min(max(count // 100, 20), 100, count // 30))
 
 
 def _align(
@@ -110,7 +114,7 @@ def classify(
 ) -> Classification:
     """Cluster the particles' invariants, refine those classes by alignment, and average them.
 
-    Without `classes` there is one per 100 particles, up to 100. The method "invariants" skips the
+    Without `classes` their number follows from the count. The method "invariants" skips the
     alignment, so its particles must be centred, and by default the elbow counts its classes.
     """
     diameter_A, count, invariants = float(diameter_A), particles.count, invariants or Invariants()
@@ -123,7 +127,7 @@ def classify(
     scale, sign = Scale.of(particles, diameter_A), contrast_sign(particles, diameter_A, contrast)
     first = order
     if method == "alignment":
-        classes = classes or int(np.clip(len(order) // _PARTICLES_PER_CLASS, 2, _MOST_BY_DEFAULT))
+        classes = classes or _default_classes(len(order))
         schedule = schedule or default_schedule(particles, diameter_A, classes)
         first = order[: schedule[0].pool]
 

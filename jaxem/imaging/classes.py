@@ -1,5 +1,6 @@
 """The result of a 2D classification, as plain data."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,9 @@ class Classes(NamedTuple):
         total = np.bincount(self.labels[placed], values[placed], len(self.averages))
         return total / np.maximum(self.counts, 1)
 
-    def reordered(self, order: Int[np.ndarray, " kept"]) -> "Classes":
+    def reordered(self, order: Sequence[int] | Int[np.ndarray, " kept"]) -> "Classes":
         """The named classes, numbered in this order. Members of the others are left in no class."""
+        order = np.asarray(order)
         new_label = np.full(len(self.averages) + 1, -1)
         new_label[order] = np.arange(len(order))
         return self._replace(
