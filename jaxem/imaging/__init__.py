@@ -30,6 +30,7 @@ from jaxem.imaging.likelihood import (
     log_likelihood,
     orientation_log_likelihood,
 )
+from jaxem.imaging.micrograph import Micrograph
 from jaxem.imaging.noise import noise_spectrum, noise_weights
 from jaxem.imaging.objective import Objective
 from jaxem.imaging.particles import Batch, Particles, Poses
@@ -67,6 +68,7 @@ __all__ = [
     "Batch",
     "Classes",
     "Fit",
+    "Micrograph",
     "Objective",
     "Particles",
     "Polish",

@@ -1,0 +1,1 @@
+"""2D template matching: scores over every pose, their statistics, and detection."""

@@ -1,0 +1,42 @@
+"""What a search of one micrograph returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+
+class ScoreMaps(NamedTuple):
+    """The best pose for a particle centred on each pixel, and how all poses score there."""
+
+    snr: Float[np.ndarray, "rows columns"]
+    mean: Float[np.ndarray, "rows columns"]
+    deviation: Float[np.ndarray, "rows columns"]
+    z_score: Float[np.ndarray, "rows columns"]
+    rot_deg: Float[np.ndarray, "rows columns"]
+    tilt_deg: Float[np.ndarray, "rows columns"]
+    psi_deg: Float[np.ndarray, "rows columns"]
+    defocus_offset_A: Float[np.ndarray, "rows columns"]
+
+
+class Candidates(NamedTuple):
+    """Every local maximum, with its refined pose and exact scores. Detections come first."""
+
+    positions_px: Float[np.ndarray, "count 2"]
+    """The particle's centre as (x, y), counted from zero."""
+    rotations: Float[np.ndarray, "count 3 3"]
+    defocus_offsets_A: Float[np.ndarray, " count"]
+    """To be added to the micrograph's defocus."""
+    snr: Float[np.ndarray, " count"]
+    z_score: Float[np.ndarray, " count"]
+    neg_log_p: Float[np.ndarray, " count"]
+    detected: Bool[np.ndarray, " count"]
+
+
+class Matches(NamedTuple):
+    """The outcome for one micrograph."""
+
+    candidates: Candidates
+    maps: ScoreMaps
+    threshold: float
+    """The SNR that a detection exceeds."""
