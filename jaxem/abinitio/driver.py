@@ -1,6 +1,7 @@
 """The whole method: particles in, a map out."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 from typing import NamedTuple
 
 import jax
@@ -55,15 +56,20 @@ class _Source(NamedTuple):
     halves: Int[np.ndarray, " count"]
     classes: Classes | None
 
-    def batches(self, stage: Stage, seed: int, start: int) -> Iterator[Batch]:
+    def batches(self, stage: Stage, seed: int, start: int, opening: bool) -> Iterator[Batch]:
+        """A stage's batches from iteration `start` on. If `opening`, one for `init` comes first."""
         window = Scale.of(self.particles, self.diameter_A).window
         images = prepared(self.particles, self.sign, window, stage.box)
-        if self.classes is None or not stage.balanced:
-            pool = self.order[: stage.pool]
-            return batches(images, pool, cycle(len(pool), stage.sample, start))
-        generator = np.random.default_rng([seed, start])
-        samples = balanced_samples(generator, self.classes, stage.sample, stage.top_share)
-        return batches(images, np.arange(images.count), samples)
+        classes = self.classes if stage.balanced else None
+        pool = np.arange(images.count) if classes else self.order[: stage.pool]
+
+        def samples(start: int) -> Iterator[np.ndarray]:
+            if classes is None:
+                return cycle(len(pool), stage.sample, start)
+            generator = np.random.default_rng([seed, start])
+            return balanced_samples(generator, classes, stage.sample, stage.top_share)
+
+        return batches(images, pool, chain(islice(samples(0), int(opening)), samples(start)))
 
 
 def _checked(
@@ -123,16 +129,17 @@ def abinitio(
 
     def run(source: _Source, numbers: range, poses: Poses | None) -> tuple[State, float | None]:
         """Some stages, from a start at the given poses or at random ones."""
-        batch = next(source.batches(schedule[numbers[0]], seed, 0))
-        state, correlation = init(key, batch, source.halves, diameter_A, poses), None
+        correlation = None
         for number in numbers:
-            stage = schedule[number]
+            stage, opening = schedule[number], number == numbers[0]
+            stage_batches = source.batches(stage, seed, len(history), opening)
+            if opening:
+                state = init(key, next(stage_batches), source.halves, diameter_A, poses)
             if stage.symmetric and len(state.group) < len(group):
                 progress("Finding the symmetry axes", marks[number][0])
                 state, found = impose_symmetry(state, group, schedule[max(number - 1, numbers[0])])
                 correlation = float(found)
             state = begin_stage(state, stage.box)
-            stage_batches = source.batches(stage, seed, len(history))
             for done, batch in zip(marks[number], stage_batches, strict=False):
                 progress(f"Stage {number + 1} of {len(schedule)}", done)
                 state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
@@ -141,19 +148,19 @@ def abinitio(
                     break
         return state, correlation
 
-    opening, poses = sum(stage.on_averages for stage in schedule), None
-    if classes and opening:
+    on_averages, poses = sum(stage.on_averages for stage in schedule), None
+    if classes and on_averages:
         averages = averages_as_particles(classes)
         rows = np.random.default_rng(seed).permutation(len(classes.averages)) * 2
         rows = np.stack([rows, rows + 1], axis=1).ravel()
         of_averages = _Source(averages, 1.0, diameter_A, rows, averages.half_sets(None), None)
-        poses = member_poses(classes, halves, run(of_averages, range(opening), None)[0].poses)
+        poses = member_poses(classes, halves, run(of_averages, range(on_averages), None)[0].poses)
     elif classes:
         poses = Poses(
             jax.jit(random_rotations, static_argnums=1)(key, particles.count),
             classes.poses.origins_A,
         )
-    state, symmetry_correlation = run(source, range(opening, len(schedule)), poses)
+    state, symmetry_correlation = run(source, range(on_averages, len(schedule)), poses)
 
     poses, weights = jax.device_get((state.poses, state.weights))
     del state

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
-from jaxem.abinitio.reference import along_stage, make_reference
+from jaxem.abinitio.reference import make_reference
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import pose_change_deg
 from jaxem.imaging import Batch, particle_weights
 from jaxem.maps import resolution_A
-from jaxem.parallel import align_particles
+from jaxem.parallel import align_particles, along_stage
 
 _SETTLED_DEG = 0.5
 
@@ -40,7 +40,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     particles, indices = batch
     reference = make_reference(state, stage)
 
-    temperature = along_stage(stage.temperature, state, stage)
+    temperature = along_stage(stage.temperature, state.iteration, stage.iterations)
     heated = state.objective._replace(noise=temperature * state.objective.noise)
 
     old = jax.tree.map(lambda field: field[indices], state.poses)
@@ -68,7 +68,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
 
     weights = jnp.where(stage.reject_junk, particle_weights(fit, state.objective.noise), 1)
     share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
-    memory = along_stage(stage.memory, state, stage)
+    memory = along_stage(stage.memory, state.iteration, stage.iterations)
     sums = jax.tree.map(lambda part: memory * part, state.sums)
     mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
     change_deg = jax.vmap(pose_change_deg, (0, 0, None))(old.rotations, new.rotations, state.group)

@@ -1,6 +1,6 @@
 """The regularised map that particles are matched against."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from jaxem.maps import (
     ml_map,
     particle_mask,
 )
+from jaxem.parallel import along_stage, nearest_limit_shell
 
 
 class Reference(NamedTuple):
@@ -27,12 +28,6 @@ class Reference(NamedTuple):
     fsc: Float[Array, " shells"]
     limit_shell: Float[Array, ""]
     """The low-pass limit of this iteration."""
-
-
-def along_stage(ends: tuple[Any, Any], state: State, stage: Stage) -> Float[Array, ""]:
-    """The value, at the state's iteration, of a setting that moves evenly through a stage."""
-    progress = jnp.minimum(state.iteration / jnp.maximum(stage.iterations - 1, 1), 1)
-    return ends[0] + progress * (ends[1] - ends[0])
 
 
 def make_reference(state: State, stage: Stage) -> Reference:
@@ -56,6 +51,6 @@ def make_reference(state: State, stage: Stage) -> Reference:
     if stage.automatic_lowpass:
         limit_shell = jnp.clip(automatic_cutoff(even, odd), *shells)
     else:
-        limit_shell = along_stage(shells, state, stage)
-    limit_shell = jnp.clip(jnp.rint(limit_shell), 2, sums.box // 2 - 1)
+        limit_shell = along_stage(shells, state.iteration, stage.iterations)
+    limit_shell = nearest_limit_shell(limit_shell, sums.box)
     return Reference(volume, oversampled_spectrum(volume), fsc, limit_shell)

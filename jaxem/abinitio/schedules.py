@@ -15,9 +15,9 @@ _SHAPE_POOL = 3000
 _LEAST_CLASSES = 16
 
 
-def _outline_a_map(classes: Classes) -> bool:
+def _outline_a_map(kept: Classes) -> bool:
     """A few averages fit almost any shape."""
-    return len(trusted(classes).averages) >= _LEAST_CLASSES
+    return len(kept.averages) >= _LEAST_CLASSES
 
 
 def default_schedule(
@@ -54,10 +54,11 @@ def default_schedule(
         reject_junk=True,
     )
     start: Schedule = ()
-    if classes and _outline_a_map(classes):
-        limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))[:2]
+    kept = classes and trusted(classes)
+    if kept and _outline_a_map(kept):
+        limits_A = lowpass_limits_A(kept, len(_TABLE_1))[:2]
         first_A, shape_A = (max(min(limit_A, diameter_A / 6), settle_A) for limit_A in limits_A)
-        start = (averages_stage(particles, diameter_A, classes),)
+        start = (_averages_stage(particles, diameter_A, kept),)
         shape = replace(shape, iterations=280, lowpass_A=(first_A, shape_A), box=scale.box(shape_A))
     # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
     catch_up = replace(
@@ -119,14 +120,16 @@ _TABLE_1: tuple[tuple[Search, Regulariser, float, bool, int, int], ...] = (
 
 def averages_stage(particles: Particles, diameter_A: float, classes: Classes) -> Stage:
     """The start from class averages (2.9): the default's first stage, on the half averages."""
-    shape = default_schedule(particles, diameter_A)[0]
-    count = 2 * len(trusted(classes).averages)
+    return _averages_stage(particles, diameter_A, trusted(classes))
+
+
+def _averages_stage(particles: Particles, diameter_A: float, kept: Classes) -> Stage:
+    shape, count = default_schedule(particles, diameter_A)[0], 2 * len(kept.averages)
     return replace(
         shape,
         on_averages=True,
         iterations=200,
         sample=-(-count // 4),
-        pool=EVERY_PARTICLE,
         memory=(0.1, 0.5),
         temperature=(15.0, 1.0),  # Images this clean would else keep the first poses they get.
     )
@@ -146,13 +149,14 @@ def paper_schedule(
     """
     scale, count = Scale.of(particles, diameter_A), particles.count
     limits_A = [6 + 14 / 2**index for index in range(7)] + [6.0]
-    if classes:
-        limits_A = lowpass_limits_A(trusted(classes), len(_TABLE_1))
+    kept = classes and trusted(classes)
+    if kept:
+        limits_A = lowpass_limits_A(kept, len(_TABLE_1))
     limits_A = [scale.attainable_A(min(limit_A, diameter_A / 4)) for limit_A in limits_A]
     sample = min(nsample or min(25_000, ceil(0.9 * count)), count)
     stages = []
-    if classes and _outline_a_map(classes):
-        stages.append(averages_stage(particles, diameter_A, classes))
+    if kept and _outline_a_map(kept):
+        stages.append(_averages_stage(particles, diameter_A, kept))
     for index, (search, regulariser, share, shifts, directions, iterations) in enumerate(_TABLE_1):
         automatic, limit_A = index >= 6, limits_A[index]
         stages.append(

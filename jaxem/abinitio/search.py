@@ -17,7 +17,6 @@ from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import (
     compose,
-    inplane_rotation,
     nearest_direction,
     opposite_view,
     random_rotations,
@@ -26,7 +25,7 @@ from jaxem.geometry import (
     view_along,
 )
 from jaxem.imaging import Particles, Poses, Scan, draw_several
-from jaxem.parallel import map_batches, scan_particles
+from jaxem.parallel import map_batches, orient_particles, scan_particles
 
 _POSTERIOR_CANDIDATES = 4
 
@@ -89,20 +88,7 @@ def search_globally(
     chosen = _choose_directions(direction_key, scores, views, poses, state, stage)
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials, chosen, axis=1)]
 
-    def orient(key: PRNGKeyArray, matched: Array, direction: Array, offset_A: Array) -> Array:
-        scores = scan.angle_scores(expanded[direction], matched, offset_A)
-        if stage.search == "posterior":
-            angle = jnp.argmax(scores)
-        else:
-            angle = draw_in_neighbourhood(key, scores, state.thresholds_deg[1])
-        return compose(inplane_rotation(360 * angle / len(scores)), views[direction])
-
-    rotations = map_batches(
-        jax.vmap(jax.vmap(orient, (None, None, 0, 0))),
-        jax.random.split(angle_key, particles.count),
-        matched,
-        chosen,
-        offsets_A,
-        item_bytes=40 * chosen.shape[1] * points,
-    )
-    return Poses(rotations, poses.origins_A[:, None] + offsets_A)
+    draw = partial(draw_in_neighbourhood, threshold_deg=state.thresholds_deg[1])
+    draw_angle = None if stage.search == "posterior" else draw
+    turns = orient_particles(angle_key, scan, expanded, matched, chosen, offsets_A, draw_angle)
+    return Poses(compose(turns, views[chosen]), poses.origins_A[:, None] + offsets_A)

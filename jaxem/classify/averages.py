@@ -96,12 +96,26 @@ def average_classes(
 
     Labels count from 0. Blank or non-finite images get −1, which leaves a particle out.
     """
-    scale = Scale.of(particles, diameter_A)
-    labels = np.where(usable_images(particles), labels, -1).astype(np.int32)
+    labels = np.where(usable_images(particles), labels, -1)
+    sign = contrast_sign(particles, diameter_A, contrast)
+    return average_usable(particles, diameter_A, labels, poses, scores, sign, progress)
+
+
+def average_usable(
+    particles: Particles,
+    diameter_A: float,
+    labels: Int[np.ndarray, " count"],
+    poses: Poses,
+    scores: Float[ArrayLike, " count"],
+    sign: float,
+    progress: Progress,
+) -> Classes:
+    """`average_classes`, where the contrast is known and unusable images already have label −1."""
+    scale, labels = Scale.of(particles, diameter_A), labels.astype(np.int32)
     halves = np.argsort(np.argsort(labels, kind="stable")) % 2  # Members take turns.
     poses = Poses(*(np.asarray(field, np.float32) for field in poses))
     box = scale.box(_LIMIT_DIAMETERS * diameter_A)
-    source = prepared(particles, contrast_sign(particles, diameter_A, contrast), scale.window, box)
+    source = prepared(particles, sign, scale.window, box)
     sums = empty_class_sums(int(labels.max()) + 1, box)
     for indices, valid in stream(particles.count, 4 * particles.box**2):
         progress("Averaging", indices[0] / particles.count)

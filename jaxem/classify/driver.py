@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxem.classify.averages import average_classes
+from jaxem.classify.averages import average_usable
 from jaxem.classify.invariants import Invariants, cluster_invariants
 from jaxem.classify.iteration import Info, step
 from jaxem.classify.quality import class_quality, class_resolutions_A
@@ -151,15 +151,8 @@ def classify(
         labels[order], angles_deg[order], scores[order], _ = start
         poses = Poses(jax.jit(jax.vmap(inplane_rotation))(angles_deg), np.zeros((count, 2)))
 
-    unranked = average_classes(
-        particles,
-        diameter_A,
-        _fill_empty(labels, scores, classes),
-        poses,
-        scores,
-        contrast="white" if sign > 0 else "dark",
-        progress=progress_between(progress, 0.85, 1),
-    )
+    labels, averaging = _fill_empty(labels, scores, classes), progress_between(progress, 0.85, 1)
+    unranked = average_usable(particles, diameter_A, labels, poses, scores, sign, averaging)
     ranked = unranked.reordered(np.argsort(-class_quality(unranked, diameter_A), kind="stable"))
     averages = map_stream(
         lambda labels: _on_input_grid(ranked.averages[labels], scale.window, particles.box),

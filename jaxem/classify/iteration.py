@@ -11,7 +11,6 @@ from jaxem.classify.averages import add_members, by_class, solve_class
 from jaxem.classify.schedule import Stage
 from jaxem.classify.state import State
 from jaxem.classify.transitions import centre_classes, reseed
-from jaxem.geometry import inplane_rotation
 from jaxem.imaging import (
     Batch,
     Particles,
@@ -22,7 +21,14 @@ from jaxem.imaging import (
     particle_weights,
 )
 from jaxem.maps import Sums, centre_of_mass_px, flatten_solvent, particle_mask
-from jaxem.parallel import align_particles, map_batches, scan_particles
+from jaxem.parallel import (
+    align_particles,
+    along_stage,
+    map_batches,
+    nearest_limit_shell,
+    orient_particles,
+    scan_particles,
+)
 
 _CANDIDATES = 3
 _OCCUPANCY_MEMORY = 0.7
@@ -34,7 +40,6 @@ class Info(NamedTuple):
     lowpass_A: Float[Array, ""]
     changed_fraction: Float[Array, ""]
     """Of the batch, since each particle was last seen."""
-    mean_score: Float[Array, ""]
 
 
 def _references(
@@ -66,18 +71,7 @@ def _search(
     labels = draw_several(key, scores, min(_CANDIDATES, len(spectra)))
     labels = jnp.where(jnp.take_along_axis(allowed, labels, axis=1), labels, labels[:, :1])
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials[:, 0], labels, axis=1)]
-
-    def orient(matched: Array, label: Array, offset_A: Array) -> Array:
-        scores = scan.angle_scores(expanded[label], matched, offset_A)
-        return inplane_rotation(360 * jnp.argmax(scores) / len(scores))
-
-    rotations = map_batches(
-        jax.vmap(jax.vmap(orient, (None, 0, 0))),
-        matched,
-        labels,
-        offsets_A,
-        item_bytes=40 * labels.shape[1] * scan.samples.area.size,
-    )
+    rotations = orient_particles(key, scan, expanded, matched, labels, offsets_A)
     return labels, Poses(rotations, origins_A[:, None] + offsets_A)
 
 
@@ -86,10 +80,10 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     """Find new classes and poses for a batch, whose box must be that of the state."""
     offset_key, class_key, align_key = jax.random.split(key, 3)
     (particles, indices), objective = batch, state.objective
-    progress = jnp.minimum(state.iteration / jnp.maximum(stage.iterations - 1, 1), 1)
-    first, last = (objective.field_A / limit_A for limit_A in stage.lowpass_A)
-    limit_shell = jnp.clip(jnp.rint(first + progress * (last - first)), 2, particles.box // 2 - 1)
-    memory = stage.memory[0] + progress * (stage.memory[1] - stage.memory[0])
+    shells = objective.field_A / stage.lowpass_A[0], objective.field_A / stage.lowpass_A[1]
+    shell = along_stage(shells, state.iteration, stage.iterations)
+    limit_shell = nearest_limit_shell(shell, particles.box)
+    memory = along_stage(stage.memory, state.iteration, stage.iterations)
 
     spectra, centres_px = _references(state)
     sizes = stage.rings, stage.harmonics, stage.trial_origins
@@ -117,7 +111,6 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     info = Info(
         lowpass_A=objective.field_A / limit_shell,
         changed_fraction=jnp.mean(labels != state.labels[indices]),
-        mean_score=fit.explained.mean(),
     )
     state = replace(
         state,

@@ -8,7 +8,7 @@ from jaxem.parallel.batching import (
     map_stream,
     stream,
 )
-from jaxem.parallel.matching import align_particles, scan_particles
+from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
 from jaxem.parallel.prepare import (
     Contrast,
     contrast_sign,
@@ -19,12 +19,14 @@ from jaxem.parallel.prepare import (
 )
 from jaxem.parallel.progress import Progress, progress_between, silent
 from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle
+from jaxem.parallel.stages import along_stage, nearest_limit_shell
 
 __all__ = [
     "EVERY_PARTICLE",
     "Contrast",
     "Progress",
     "align_particles",
+    "along_stage",
     "batch_size",
     "batches",
     "contrast_sign",
@@ -33,6 +35,8 @@ __all__ = [
     "fold_particles",
     "map_batches",
     "map_stream",
+    "nearest_limit_shell",
+    "orient_particles",
     "prepared",
     "progress_between",
     "scan_particles",

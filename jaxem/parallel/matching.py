@@ -6,7 +6,7 @@ from functools import partial
 import jax
 from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 
-from jaxem.geometry import Scalar
+from jaxem.geometry import Scalar, inplane_rotation
 from jaxem.imaging import CTF, Fit, Objective, Particles, Polish, Poses, Scan, align_particle
 from jaxem.parallel.batching import map_batches
 
@@ -35,6 +35,35 @@ def scan_particles(
         ring_gain,
         origins_A,
         item_bytes=scan.score_bytes(len(references)),
+    )
+
+
+def orient_particles(
+    key: PRNGKeyArray,
+    scan: Scan,
+    references: Complex[Array, "references harmonics rings"],
+    matched: Complex[Array, "count rings samples"],
+    chosen: Int[Array, "count candidates"],
+    offsets_A: Float[Array, "count candidates 2"],
+    draw_angle: Callable[[PRNGKeyArray, Float[Array, " angles"]], Int[Array, ""]] | None = None,
+) -> Float[Array, "count candidates 3 3"]:
+    """The in-plane rotation from each chosen reference to its particle, after `scan_particles`.
+
+    It is the best of `Scan.angle_scores`, or the one that `draw_angle` picks from them.
+    """
+
+    def orient(key: PRNGKeyArray, matched: Array, reference: Array, offset_A: Array) -> Array:
+        scores = scan.angle_scores(references[reference], matched, offset_A)
+        angle = draw_angle(key, scores) if draw_angle else scores.argmax()
+        return inplane_rotation(360 * angle / len(scores))
+
+    return map_batches(
+        jax.vmap(jax.vmap(orient, (None, None, 0, 0))),
+        jax.random.split(key, len(matched)),
+        matched,
+        chosen,
+        offsets_A,
+        item_bytes=40 * chosen.shape[1] * scan.samples.area.size,
     )
 
 
