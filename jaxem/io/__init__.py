@@ -1,24 +1,48 @@
 """Files in and out. Every foreign convention is converted here."""
 
+from jaxem.io.ctffind import read_ctffind
 from jaxem.io.info import describe_file
+from jaxem.io.matches import load_candidates, save_candidates, write_matches
+from jaxem.io.micrographs import MicrographFile, read_image, read_micrographs
 from jaxem.io.model import read_atoms
-from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_map, write_mrc
-from jaxem.io.particles import ParticleFile, read_particles, select_classes, write_particles
+from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_map, write_mrc, write_stack
+from jaxem.io.particles import (
+    MAX_BOX,
+    MIN_BOX,
+    ParticleFile,
+    read_particles,
+    select_classes,
+    write_particles,
+)
+from jaxem.io.picks import PickFile, read_picks, write_extracted
 from jaxem.io.relion import ParticleTables
 from jaxem.io.star import read_star, write_star
 
 __all__ = [
+    "MAX_BOX",
+    "MIN_BOX",
     "MRC_SUFFIXES",
     "LazyImages",
+    "MicrographFile",
     "ParticleFile",
     "ParticleTables",
+    "PickFile",
     "describe_file",
+    "load_candidates",
     "read_atoms",
+    "read_ctffind",
+    "read_image",
     "read_map",
+    "read_micrographs",
     "read_particles",
+    "read_picks",
     "read_star",
+    "save_candidates",
     "select_classes",
+    "write_extracted",
+    "write_matches",
     "write_mrc",
     "write_particles",
+    "write_stack",
     "write_star",
 ]

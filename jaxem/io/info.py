@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxem.io.micrographs import MicrographTables, open_layouts
 from jaxem.io.mrc import MRC_SUFFIXES, read_layout
 from jaxem.io.particles import open_images
 from jaxem.io.relion import ParticleTables
+from jaxem.io.star import read_star
 
 _OPTICS = {
     "group": "rlnOpticsGroup",
     "voltage_kV": "rlnVoltage",
     "spherical_aberration_mm": "rlnSphericalAberration",
     "amplitude_contrast": "rlnAmplitudeContrast",
-    "pixel_size": "rlnImagePixelSize",
 }
 
 
@@ -41,16 +42,34 @@ def _image_shape(tables: ParticleTables) -> list[int] | None:
         return None
 
 
+def _micrograph_shape(tables: MicrographTables) -> list[int] | None:
+    try:
+        shapes = {layout.shape[1:] for layout in open_layouts(tables)[0]}
+    except FileNotFoundError:
+        return None
+    return list(shapes.pop()) if len(shapes) == 1 else None
+
+
 def _describe_star(path: Path) -> dict[str, Any]:
-    tables = ParticleTables.read(path)
-    sizes = tables.pixel_sizes_A()
-    columns = {name: tables.numbers(label) for name, label in _OPTICS.items() if tables.has(label)}
+    blocks = read_star(path)
+    labels = {label for table in blocks.values() for label in table}
+    tables: ParticleTables | MicrographTables
+    # Particles name their micrographs too.
+    if MicrographTables.name_label in labels and ParticleTables.name_label not in labels:
+        tables = MicrographTables(path, blocks)
+        shape = _micrograph_shape(tables)
+    else:
+        tables = ParticleTables(path, blocks)
+        shape = _image_shape(tables) if tables.count else None
+    sizes = tables.pixel_sizes_A() if tables.count else None
+    wanted = _OPTICS | {"pixel_size": tables.pixel_size_label}
+    columns = {name: tables.numbers(label) for name, label in wanted.items() if tables.has(label)}
     groups = zip(
         *np.unique(np.array(list(columns.values())).T, axis=0, return_counts=True), strict=True
     )
     return {
         "count": tables.count,
-        "shape": _image_shape(tables),
+        "shape": shape,
         "pixel_size": round(sizes[0], 6)
         if sizes is not None and np.ptp(sizes) < 1e-3 * sizes[0]
         else None,

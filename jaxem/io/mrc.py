@@ -1,7 +1,7 @@
 """MRC maps and image stacks."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,11 @@ class MrcLayout(NamedTuple):
     dtype: np.dtype
     offset_bytes: int
     pixel_size_A: float | None
+
+    @property
+    def credible_pixel_size_A(self) -> float | None:
+        """Programs write 1 Å into headers for want of a value, and a CTF would be wrong with it."""
+        return None if self.pixel_size_A == 1 else self.pixel_size_A
 
     def memmap(self) -> np.ndarray:
         return np.memmap(self.path, self.dtype, "r", self.offset_bytes, self.shape)
@@ -71,6 +76,25 @@ def write_mrc(path: Path, values: Float[ArrayLike, "z y x"], pixel_size_A: float
         if Path(path).suffix == ".mrcs":
             mrc.set_image_stack()
         mrc.voxel_size = pixel_size_A
+
+
+def write_stack(
+    path: Path,
+    shape: tuple[int, int, int],
+    pixel_size_A: float,
+    images: Iterable[tuple[int, Float[ArrayLike, "y x"]]],
+) -> None:
+    """Write a stack of any size from pairs of section and image, which may come in any order."""
+    with mrcfile.new_mmap(path, shape, mrc_mode=2, overwrite=True) as mrc:
+        mrc.set_image_stack()
+        mrc.voxel_size = pixel_size_A
+        start = mrc.header.nbytes
+    # Pages written through the memory map would stay in this process's memory.
+    with Path(path).open("r+b") as file:
+        for section, image in images:
+            data = np.asarray(image, np.float32).tobytes()
+            file.seek(start + int(section) * len(data))
+            file.write(data)
 
 
 class LazyImages:

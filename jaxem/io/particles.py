@@ -10,10 +10,13 @@ from jaxtyping import ArrayLike
 
 from jaxem.imaging import NO_CTF, Particles, Poses
 from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_layout
+from jaxem.io.paths import find_named_file
 from jaxem.io.relion import ParticleTables
 from jaxem.io.star import write_star
+from jaxem.io.tables import one_pixel_size_A
 
-MAX_BOX = 1024
+MIN_BOX, MAX_BOX = 16, 1024
+_MIXED_REMEDY = "Extract all particles at one pixel size."
 _IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+?)(?::mrcs?)?")
 
 
@@ -33,24 +36,6 @@ class ParticleFile(NamedTuple):
         return self.tables.poses(float(self.particles.pixel_size_A))
 
 
-def _find_stack(name: str, star: Path) -> Path:
-    """RELION's paths start at the project root: above the STAR file, or the current folder."""
-    folders = [*star.absolute().parents, *star.resolve().parents, Path.cwd()]
-    tried = list(dict.fromkeys(folder / name for folder in folders))
-    if found := next((candidate for candidate in tried if candidate.is_file()), None):
-        if found != tried[0] and Path(name).is_file() and not found.samefile(name):
-            raise ValueError(
-                f"{star} names the stack {name}, which could be {found} or "
-                f"{Path(name).absolute()}. Run from the root of the project that it belongs to, "
-                "or link the right stack beside the STAR file."
-            )
-        return found
-    raise FileNotFoundError(
-        f"{star} names the stack {name}, which is not at {', '.join(map(str, tried))}. "
-        "Run from the project's root, or link the stacks beside the STAR file."
-    )
-
-
 def open_images(tables: ParticleTables) -> LazyImages:
     """Find the stacks that the rows name, and check that each named image is there."""
     numbers: dict[str, int] = {}
@@ -65,7 +50,7 @@ def open_images(tables: ParticleTables) -> LazyImages:
             numbers.setdefault(match[2], len(numbers)),
             int(match[1] or 1) - 1,
         )
-    stacks = [read_layout(_find_stack(name, tables.path)) for name in numbers]
+    stacks = [read_layout(find_named_file(name, tables.path, "stack")) for name in numbers]
     for layout in stacks:
         if layout.shape[1:] != stacks[0].shape[1:]:
             raise ValueError(
@@ -83,43 +68,33 @@ def open_images(tables: ParticleTables) -> LazyImages:
     return LazyImages(stacks, stack, section)
 
 
-def _pixel_size_A(path: Path, stated: ArrayLike | None) -> float:
-    if stated is None or np.min(stated) <= 0:
-        raise ValueError(f"{path} gives no pixel size. Supply it with --pixel-size.")
-    if np.max(stated) > 1.001 * np.min(stated):
-        raise ValueError(
-            f"{path} mixes pixel sizes from {np.min(stated):g} to {np.max(stated):g} Å. "
-            "Extract all particles at one pixel size."
-        )
-    return float(np.median(np.asarray(stated)))
-
-
 def read_particles(path: Path | str, pixel_size_A: float | None = None) -> ParticleFile:
     """Open a particle set without reading its images. A given pixel size overrides the file's."""
     path = Path(path)
     if path.suffix.lower() in MRC_SUFFIXES:
         layout = read_layout(path)
         count, _, box = layout.shape
-        pixel_size_A = pixel_size_A or _pixel_size_A(path, layout.pixel_size_A)
+        pixel_size_A = pixel_size_A or one_pixel_size_A(path, layout.pixel_size_A, _MIXED_REMEDY)
         tables = ParticleTables.describe(path, path.name, count, box, pixel_size_A, NO_CTF)
     else:
         tables = ParticleTables.read(path)
     ctf, images = tables.ctf(), open_images(tables)
     if pixel_size_A is None:
         stated = tables.pixel_sizes_A()
-        # Programs write 1 Å into headers for want of a value, and the CTF would be wrong with it.
-        in_header = None if images.stacks[0].pixel_size_A == 1 else images.stacks[0].pixel_size_A
-        pixel_size_A = _pixel_size_A(path, in_header if stated is None else stated)
+        in_header = images.stacks[0].credible_pixel_size_A
+        pixel_size_A = one_pixel_size_A(
+            path, in_header if stated is None else stated, _MIXED_REMEDY
+        )
     _, height, width = images.shape
     if (tables.numbers("rlnImageSize", width) != width).any():
         raise ValueError(
             f"{path} states an rlnImageSize other than the {width} pixels of its stacks. "
             "If they were resized, correct that column and the pixel size."
         )
-    if height != width or width % 2 or not 16 <= width <= MAX_BOX:
+    if height != width or width % 2 or not MIN_BOX <= width <= MAX_BOX:
         raise ValueError(
             f"{path} holds images of {width} × {height} pixels. "
-            f"Extract particles in a square box of even size, from 16 to {MAX_BOX}."
+            f"Extract particles in a square box of even size, from {MIN_BOX} to {MAX_BOX}."
         )
     return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
 

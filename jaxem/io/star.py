@@ -1,6 +1,7 @@
 """STAR files as tables of text, so that columns we don't know come back out unchanged."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
 from urllib.parse import quote, unquote
@@ -14,6 +15,7 @@ Table = dict[str, np.ndarray]
 # The CIF grammar knows ASCII alone, so everything else crosses the parser percent-encoded.
 _TO_ENCODE = re.compile(r"[%\x80-\U0010ffff]+")
 _NEEDS_QUOTES = re.compile(r"""\s|^$|^[_#$;'"]|^(data|save|loop|stop|global)_""", re.IGNORECASE)
+_ROWS_AT_ONCE = 10_000
 
 
 def _column(raw: list[str]) -> np.ndarray:
@@ -45,11 +47,24 @@ def read_star(path: Path) -> dict[str, Table]:
     return tables
 
 
-def _cells(column: np.ndarray) -> list[str]:
+def _values(column: np.ndarray) -> list:
     values = np.ravel(column).tolist()
-    if column.dtype.kind == "f":
-        return [f"{value:.6f}" for value in values]
-    return [f'"{text}"' if _NEEDS_QUOTES.search(text) else text for text in map(str, values)]
+    if column.dtype.kind in "fiu":
+        return values
+    # Texts repeat a lot, so each is examined once.
+    quoted = {text: f'"{text}"' for text in set(values) if _NEEDS_QUOTES.search(str(text))}
+    return [quoted.get(text, text) for text in values] if quoted else values
+
+
+def _format(column: np.ndarray) -> str:
+    return "%.6f" if column.dtype.kind == "f" else "%s"
+
+
+def _row_lines(columns: list[np.ndarray]) -> Iterator[str]:
+    line = " ".join(map(_format, columns)) + "\n"
+    for start in range(0, max(map(len, columns)), _ROWS_AT_ONCE):
+        parts = [_values(column[start : start + _ROWS_AT_ONCE]) for column in columns]
+        yield "".join([line % row for row in zip(*parts, strict=True)])
 
 
 def write_star(path: Path, tables: dict[str, Table]) -> None:
@@ -59,10 +74,10 @@ def write_star(path: Path, tables: dict[str, Table]) -> None:
             # RELION takes a file without this comment for one from before optics groups.
             file.write(("# version 30001\n\n" if "optics" in tables else "") + f"data_{name}\n\n")
             if all(column.ndim == 0 for column in table.values()):
-                file.writelines(f"_{label} {_cells(value)[0]}\n" for label, value in table.items())
+                for label, value in table.items():
+                    file.write(f"_{label} {_format(value) % _values(value)[0]}\n")
             else:
                 file.write("loop_\n")
                 file.writelines(f"_{label} #{n}\n" for n, label in enumerate(table, 1))
-                rows = zip(*map(_cells, table.values()), strict=True)
-                file.writelines(" ".join(row) + "\n" for row in rows)
+                file.writelines(_row_lines(list(table.values())))
             file.write("\n")

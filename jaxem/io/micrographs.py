@@ -1,0 +1,170 @@
+"""Micrographs on disk: a RELION STAR file with its images, or one MRC file with its CTF."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxem.imaging import CTF, Micrograph
+from jaxem.io.ctffind import find_ctffind, read_ctffind
+from jaxem.io.mrc import MRC_SUFFIXES, MrcLayout, read_layout
+from jaxem.io.paths import find_named_file
+from jaxem.io.tables import Tables, ctf_columns, one_pixel_size_A
+
+MAX_SIDE = 16384
+
+
+class MicrographTables(Tables):
+    """The blocks of a STAR file whose rows name micrographs."""
+
+    name_label = "rlnMicrographName"
+    pixel_size_label = "rlnMicrographPixelSize"
+    kind = "micrographs"
+    remedy = "Give the STAR file of a CTF estimation, such as RELION's micrographs_ctf.star."
+
+    def ctf(self) -> CTF:
+        if not self.has("rlnDefocusU"):
+            raise ValueError(
+                f"{self.path} has no CTF (no rlnDefocusU column). Estimate it, for instance with "
+                "CTFFIND, and give a STAR file with the defocus in every row."
+            )
+        return super().ctf()
+
+
+@dataclass(frozen=True)
+class MicrographFile:
+    """Micrographs whose headers have been checked. `load` reads one."""
+
+    tables: MicrographTables
+    """One row for each micrograph. Its path is that of the file that gave the CTF."""
+    layouts: list[MrcLayout]
+    pixel_size_A: float
+    ctf: CTF
+    """Every field has one entry per micrograph."""
+
+    def __len__(self) -> int:
+        return len(self.layouts)
+
+    @property
+    def image_paths(self) -> list[Path]:
+        """Absolute paths, in the file's order."""
+        return [layout.path for layout in self.layouts]
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Rows and columns of each image."""
+        return [layout.shape[1:] for layout in self.layouts]
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that is read."""
+        return list(dict.fromkeys([self.tables.path.absolute(), *self.image_paths]))
+
+    def load(self, index: int) -> Micrograph:
+        """One micrograph, in float32."""
+        ctf = jax.tree.map(lambda field: float(field[index]), self.ctf)
+        return Micrograph(read_image(self.layouts[index]), self.pixel_size_A, ctf)
+
+
+def read_image(layout: MrcLayout) -> Float[np.ndarray, "rows columns"]:
+    """Pixels that are not finite become the mean, or else one would spoil a whole spectrum."""
+    image = np.array(layout.memmap()[0], np.float32)
+    if not (finite := np.isfinite(image)).all():
+        image[~finite] = image.sum(where=finite, dtype=float) / max(finite.sum(), 1)
+    return image
+
+
+def _checked_layout(path: Path) -> MrcLayout:
+    layout = read_layout(path)
+    sections, rows, columns = layout.shape
+    if sections > 1:
+        raise ValueError(
+            f"{path} holds {sections} images, so it is a movie, a stack or a map. "
+            "Give a micrograph: one motion-corrected sum of frames."
+        )
+    if max(rows, columns) > MAX_SIDE:
+        raise ValueError(
+            f"{path} is {columns} × {rows} pixels. Bin or crop it to at most {MAX_SIDE} a side."
+        )
+    return layout
+
+
+def open_layouts(tables: MicrographTables) -> tuple[list[MrcLayout], Int[np.ndarray, " rows"]]:
+    """The checked header of each distinct micrograph name, and which of them each row has."""
+    numbers: dict[str, int] = {}
+    names = tables.rows[tables.name_label]
+    number_of_row = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
+    paths = [find_named_file(name, tables.path, "micrograph") for name in numbers]
+    return list(map(_checked_layout, paths)), number_of_row
+
+
+def micrograph_pixel_size_A(
+    tables: MicrographTables, layouts: list[MrcLayout], given_A: float | None
+) -> float:
+    """The one that is given, or else that of the tables, or else that of every header."""
+    if given_A is not None:
+        if not 0 < given_A < np.inf:
+            raise ValueError(f"The pixel size must be positive, in Å, not {given_A}.")
+        return float(given_A)
+    remedy = "List the micrographs of each pixel size in a STAR file of their own."
+    stated = tables.pixel_sizes_A()
+    if stated is None:
+        stated = np.array(
+            [one_pixel_size_A(mrc.path, mrc.credible_pixel_size_A, remedy) for mrc in layouts]
+        )
+    return one_pixel_size_A(tables.path, stated, remedy)
+
+
+def _open_star(path: Path) -> tuple[MicrographTables, CTF, list[MrcLayout]]:
+    tables = MicrographTables.read(path)
+    ctf, (layouts, number_of_row) = tables.ctf(), open_layouts(tables)
+    files, first_rows = [layout.path.resolve() for layout in layouts], dict[Path, int]()
+    for row, number in enumerate(number_of_row, 1):
+        if (first := first_rows.setdefault(files[number], row)) != row:
+            raise ValueError(
+                f"{path} lists {layouts[number].path} twice, in rows {first} and {row}. "
+                "Give a STAR file with one row for each micrograph, not for each particle."
+            )
+    return tables, ctf, layouts
+
+
+def _open_mrc(
+    path: Path, ctffind: Path | None, optics: CTF | None
+) -> tuple[MicrographTables, CTF, list[MrcLayout]]:
+    layout, source = _checked_layout(path.absolute()), path
+    if optics is None:
+        source = ctffind or find_ctffind(path)
+        optics = read_ctffind(source)
+    rows = {MicrographTables.name_label: np.array([str(layout.path)]), **ctf_columns(optics, 1)}
+    tables = MicrographTables(source, {"micrographs": rows})
+    return tables, tables.ctf(), [layout]
+
+
+def read_micrographs(
+    path: Path | str,
+    *,
+    pixel_size_A: float | None = None,
+    ctffind: Path | str | None = None,
+    optics: CTF | None = None,
+) -> MicrographFile:
+    """Open micrographs without reading their images. A given pixel size overrides the files'.
+
+    A STAR file states the CTF. One MRC file takes it from `optics`, from the summary `ctffind`,
+    or else from the only CTFFIND summary of it that lies beside it.
+    """
+    path = Path(path)
+    is_mrc = path.suffix.lower() in MRC_SUFFIXES
+    if (not is_mrc) + (ctffind is not None) + (optics is not None) > 1:
+        raise ValueError(
+            f"The CTF of {path} is given twice. Give a STAR file alone, or an MRC file with "
+            "either --ctffind or --defocus."
+        )
+    if is_mrc:
+        tables, ctf, layouts = _open_mrc(path, None if ctffind is None else Path(ctffind), optics)
+    else:
+        tables, ctf, layouts = _open_star(path)
+    return MicrographFile(
+        tables, layouts, micrograph_pixel_size_A(tables, layouts, pixel_size_A), ctf
+    )
