@@ -8,6 +8,13 @@ from jaxem.report.figures import (
     map_figure,
     views_figure,
 )
+from jaxem.report.matches import (
+    detections_figure,
+    extraction_sections,
+    matching_sections,
+    scores_figure,
+    survival_figure,
+)
 from jaxem.report.page import (
     Section,
     abinitio_sections,
@@ -22,11 +29,16 @@ __all__ = [
     "classes_figure",
     "classification_sections",
     "convergence_figure",
+    "detections_figure",
+    "extraction_sections",
     "frc_figure",
     "fsc_figure",
     "gallery_figure",
     "map_figure",
+    "matching_sections",
     "reconstruction_sections",
     "render_report",
+    "scores_figure",
+    "survival_figure",
     "views_figure",
 ]
