@@ -46,8 +46,9 @@ def test_icm_beats_the_best_uniform_filter_on_a_disordered_molecule(seed):
 
 def test_atoms_give_gaussians_of_the_stated_b_factor():
     b_factor = 8 * np.pi**2 * (2 * blobs.WIDTH_PX) ** 2
-    volume = maps.atoms_to_potential(2 * blobs.CENTRES_PX + 0.3, np.ones(5), 32, 2.0, b_factor)
-    assert relative_error(8 * volume, blobs.density(32, blobs.CENTRES_PX + 0.15)) < 0.01
+    blur = np.exp(-b_factor * np.linspace(0, 0.5, 200)[None] ** 2 / 4)
+    volume = maps.atoms_to_potential(2 * blobs.CENTRES_PX + 0.3, np.ones((1, 5)), blur, 32, 2.0)
+    assert relative_error(8 * volume, blobs.density(32, blobs.CENTRES_PX + 0.15)) < 0.002
 
 
 def test_moving_a_map_to_a_frame_matches_the_closed_form():

@@ -1,4 +1,4 @@
-"""Uniform filters, and the automatic low-pass limit of section 2.7."""
+"""Uniform filters: low-pass, its automatic limit (section 2.7), and radiation damage."""
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
@@ -7,6 +7,7 @@ from jaxem.geometry import Scalar
 from jaxem.imaging import frequency_radius, shell_mean, to_fourier, to_real
 
 _BUTTERWORTH_ORDER = 8
+_ELECTRON_REST_KEV = 511.0
 
 
 def _butterworth(
@@ -37,3 +38,17 @@ def automatic_cutoff(
         :, None
     ] * response
     return shell[1 + jnp.argmin(distance.sum(axis=0))]
+
+
+def dose_filter(
+    frequencies_per_A: Float[ArrayLike, "*shape"], dose_e_per_A2: Scalar, voltage_kV: Scalar = 300.0
+) -> Float[Array, "*shape"]:
+    """The amplitude that survives radiation damage, exp(−D / 2Nₑ), averaged over the exposure.
+
+    Grant and Grigorieff's critical exposure is Nₑ = 0.245 k^−1.665 + 2.81 e/Å² at 300 kV. It goes
+    as the electrons' squared speed, which gives their factor of 0.8 at 200 kV.
+    """
+    speed2, speed2_at_300 = (1 - (1 + kV / _ELECTRON_REST_KEV) ** -2 for kV in (voltage_kV, 300))
+    critical = 0.245 * jnp.maximum(frequencies_per_A, 1e-6) ** -1.665 + 2.81
+    decay = jnp.maximum(dose_e_per_A2 / (2 * critical * speed2 / speed2_at_300), 1e-12)
+    return -jnp.expm1(-decay) / decay

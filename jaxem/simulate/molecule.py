@@ -34,6 +34,6 @@ def phantom_atoms() -> tuple[Float[np.ndarray, "beads 3"], Float[np.ndarray, " b
     return positions - positions.mean(axis=0), np.full(len(positions), 100, np.float32)
 
 
-def phantom(box: int, pixel_size_A: float) -> Float[np.ndarray, "box box box"]:
+def phantom(box: int | None, pixel_size_A: float) -> Float[np.ndarray, "box box box"]:
     """A lumpy, handed molecule that fits in a sphere of `PHANTOM_DIAMETER_A`."""
     return map_from_atoms(*phantom_atoms(), box, pixel_size_A)

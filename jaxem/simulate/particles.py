@@ -15,6 +15,7 @@ from jaxem.imaging import (
     project_spectrum,
 )
 from jaxem.parallel import map_stream
+from jaxem.simulate.volumes import check_volume
 
 
 @jax.jit
@@ -47,16 +48,7 @@ def simulate_particles(
     `snr` is the variance of the signal over that of the noise, across the whole box. `shift_A` is
     the standard deviation of the picking error on each axis.
     """
-    box = np.shape(volume)[0]
-    if (
-        np.shape(volume) != (box,) * 3
-        or box % 2
-        or not np.isfinite(volume).all()
-        or not np.any(volume)
-    ):
-        raise ValueError(
-            f"Expected a finite, non-empty cubic map of even size; its shape is {np.shape(volume)}."
-        )
+    box = check_volume(volume)
     if count < 1 or not snr > 0:
         raise ValueError(f"The count and the SNR must be positive, not {count} and {snr}.")
     generator = np.random.default_rng(seed)
