@@ -31,6 +31,7 @@ from jaxem.parallel import (
 )
 
 _SETTLED_FRACTION = 0.9
+_fold_in = jax.jit(jax.random.fold_in)
 
 
 class AbInitioResult(NamedTuple):
@@ -139,10 +140,11 @@ def abinitio(
                 progress("Finding the symmetry axes", marks[number][0])
                 state, found = impose_symmetry(state, group, schedule[max(number - 1, numbers[0])])
                 correlation = float(found)
-            state = begin_stage(state, stage.box)
+            # Each of a stage's numbers would else be sent to the device at every step.
+            state, settings = begin_stage(state, stage.box), jax.device_put(stage)
             for done, batch in zip(marks[number], stage_batches, strict=False):
                 progress(f"Stage {number + 1} of {len(schedule)}", done)
-                state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
+                state, info = step(_fold_in(key, len(history)), state, batch, settings)
                 history.append((number + 1, jax.device_get(info)))
                 if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
                     break

@@ -33,6 +33,7 @@ from jaxem.parallel import (
 
 Method = Literal["alignment", "invariants"]
 MAX_CLASSES = 1000
+_fold_in = jax.jit(jax.random.fold_in)
 
 
 class Classification(NamedTuple):
@@ -78,10 +79,11 @@ def _align(
         state, pool = begin_stage(state, stage.box), order[: stage.pool]
         if stage.sorting:
             state = set_aside(state, image_width_A)
+        settings = jax.device_put(stage)  # Once, and not number by number at every step.
         samples = islice(cycle(len(pool), stage.sample, done // stage.sample), stage.iterations)
         for batch in batches(source(stage.box), pool, samples):
             progress(f"Aligning, stage {number} of {len(schedule)}", done / total)
-            state, info = step(jax.random.fold_in(key, len(history)), state, batch, stage)
+            state, info = step(_fold_in(key, len(history)), state, batch, settings)
             history.append(jax.device_get(info))
             done += stage.sample
     return state, Info(*np.array(history).T)

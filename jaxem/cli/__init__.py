@@ -6,12 +6,20 @@ from importlib.metadata import version
 
 from jaxem.cli.app import app
 
+# Compilation is much of a run. XLA aborts on a flag that it lacks, so these go by jaxlib's release.
+# On a GPU, timing variants of each kernel takes far longer than the best of them would save.
+_UNTUNED = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+_XLA_FLAGS = {
+    # The older CPU code generator compiles in half the time.
+    "0.10": f"{_UNTUNED} --xla_cpu_use_fusion_emitters=false",
+    "0.11": _UNTUNED,
+}
+
 
 def main() -> None:
     """Run a command. The layers below refuse bad input with errors that need no traceback."""
-    if version("jaxlib").startswith("0.10."):
-        # Its older CPU code generator compiles in half the time. Later releases lack the switch.
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    if flags := _XLA_FLAGS.get(".".join(version("jaxlib").split(".")[:2])):
+        os.environ.setdefault("XLA_FLAGS", flags)
     try:
         app(prog_name="jaxem")
     except (ValueError, OSError) as error:
