@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 from jaxem import io
 from jaxem.cli.extraction import run_extract
 from jaxem.imaging import CTF, Micrograph
+from jaxem.match import Candidates, Matches, NoisePeaks
 from jaxem.match.extraction import extract_boxes
-from jaxem.match.results import Candidates
 from jaxem.report import matching_sections, render_report
 
 STAR = """data_optics
@@ -228,19 +228,19 @@ def test_no_matches_make_a_valid_file(save, tmp_path):
 
 def test_saved_candidates_come_back_or_are_refused(tmp_path, rng):
     path, found = tmp_path / "0.npz", candidates(rng, 4)
-    io.save_candidates(path, found, 7.25)
-    loaded, threshold = io.load_candidates(path)
-    np.testing.assert_equal((loaded, threshold), (found, 7.25))
+    matches = Matches(found, None, 7.25, NoisePeaks(1e5, 2e3, 0.5))
+    io.save_matches(path, matches, "Å")
+    np.testing.assert_equal(io.load_matches(path), (matches, "Å"))
     assert list(tmp_path.iterdir()) == [path]
     with np.load(path) as saved:
         arrays = dict(saved)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="0.npz.*Delete it"):
-        io.load_candidates(path)
+        io.load_matches(path)
     for change in ({"version": 2}, {"snr": found.snr[:2]}, {"snr": found.snr.astype(object)}):
         np.savez(path, **arrays | change)
         with pytest.raises(ValueError, match="0.npz.*Delete it"):
-            io.load_candidates(path)
+            io.load_matches(path)
 
 
 def test_boxes_are_normalised_despite_slopes_hot_pixels_edges_and_blanks(rng):

@@ -2,16 +2,38 @@
 
 import json
 import re
-from enum import StrEnum
-from math import isfinite
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from jaxem import __version__
+from jaxem.cli.options import (
+    Assembly,
+    BFactor,
+    BScale,
+    Contrast,
+    ContrastName,
+    Diameter,
+    Dose,
+    FeaturesName,
+    MapPixelSize,
+    MethodName,
+    Out,
+    Overwrite,
+    ParticlesPath,
+    PixelSize,
+    ScheduleName,
+    Seed,
+    SimulationName,
+    Solvent,
+    Symmetry,
+    Voltage,
+    not_negative,
+    positive,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -19,33 +41,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class ScheduleName(StrEnum):
-    DEFAULT = "default"
-    PAPER = "paper"
-
-
-class MethodName(StrEnum):
-    ALIGNMENT = "alignment"
-    INVARIANTS = "invariants"
-
-
-class FeaturesName(StrEnum):
-    HARMONIC = "harmonic"
-    AMPLITUDE = "amplitude"
-
-
-class ContrastName(StrEnum):
-    AUTO = "auto"
-    WHITE = "white"
-    DARK = "dark"
-
-
-def _positive(value: float | None) -> float | None:
-    if value is not None and not (value > 0 and isfinite(value)):
-        raise typer.BadParameter("it must be a positive number.")
-    return value
 
 
 def _class_numbers(text: str) -> list[int]:
@@ -65,25 +60,6 @@ def _print_version(asked: bool) -> None:
     if asked:
         print(__version__)
         raise typer.Exit
-
-
-ParticlesPath = Annotated[
-    Path,
-    Argument(
-        exists=True, dir_okay=False, help="A RELION STAR file, or an .mrcs stack without CTF."
-    ),
-]
-Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the results.")]
-Diameter = Annotated[
-    float, Option(callback=_positive, metavar="Å", help="The molecule's longest dimension.")
-]
-Symmetry = Annotated[str, Option(help="Cn, Dn, T, O or I, on RELION's axes.")]
-PixelSize = Annotated[
-    float | None, Option(callback=_positive, metavar="Å", help="Supply or override the pixel size.")
-]
-Contrast = Annotated[ContrastName, Option(help="How protein looks in the images.")]
-Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seed of the random numbers.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in the folder.")]
 
 
 @app.callback()
@@ -227,7 +203,92 @@ def reconstruct(
 
 
 @app.command()
+def match(
+    micrographs: Annotated[
+        Path,
+        Argument(
+            exists=True, dir_okay=False, help="A RELION STAR file with CTFs, or one MRC file."
+        ),
+    ],
+    template: Annotated[
+        Path, Argument(exists=True, dir_okay=False, help="An MRC map, or a PDB or mmCIF model.")
+    ],
+    out: Out,
+    symmetry: Symmetry = "C1",
+    view_step: Annotated[float, Option(metavar="DEG", help="Between viewing directions.")] = 2.5,
+    inplane_step: Annotated[float, Option(metavar="DEG", help="Between in-plane angles.")] = 1.5,
+    defocus_range: Annotated[
+        float, Option(metavar="Å", help="Search this far on either side of the defocus.")
+    ] = 0.0,
+    defocus_step: Annotated[float, Option(metavar="Å", help="Between defocus planes.")] = 200.0,
+    exhaustive: Annotated[
+        bool, Option("--exhaustive", help="Score every pose at every pixel, with no screen.")
+    ] = False,
+    false_positives: Annotated[
+        float,
+        Option(
+            callback=positive, metavar="N", help="Detections that noise may give per micrograph."
+        ),
+    ] = 0.2,
+    maps: Annotated[bool, Option(help="Write the score and pose maps.")] = True,
+    pixel_size: PixelSize = None,
+    ctffind: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="CTFFIND's summary of one MRC file.")
+    ] = None,
+    defocus: Annotated[
+        float | None, Option(metavar="Å", help="Of one MRC file. Underfocus is positive.")
+    ] = None,
+    defocus_v: Annotated[
+        float | None, Option(metavar="Å", help="The second defocus, if there is astigmatism.")
+    ] = None,
+    defocus_angle: Annotated[
+        float | None, Option(metavar="DEG", help="From x to the axis of --defocus.")
+    ] = None,
+    voltage: Voltage = None,
+    cs: Annotated[float | None, Option(metavar="mm", help="By default 2.7.")] = None,
+    amplitude_contrast: Annotated[float | None, Option(metavar="X", help="By default 0.1.")] = None,
+    phase_shift: Annotated[float | None, Option(metavar="DEG", help="Of a phase plate.")] = None,
+    map_pixel_size: MapPixelSize = None,
+    box: Annotated[
+        int | None,
+        Option(
+            min=16, max=512, metavar="N", help="Of the template. By default it fits the molecule."
+        ),
+    ] = None,
+    b_factor: BFactor = None,
+    b_scale: BScale = None,
+    dose: Dose = None,
+    solvent: Solvent = None,
+    assembly: Assembly = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find a known molecule in micrographs, with its position, pose and defocus."""
+    options: dict[str, Any] = locals() | {"symmetry": symmetry.upper()}
+    from jaxem.cli.matching import run_match
+
+    run_match(**options)
+
+
+@app.command()
+def extract(
+    matches: Annotated[
+        Path,
+        Argument(exists=True, dir_okay=False, help="A STAR file with coordinates and CTFs."),
+    ],
+    box: Annotated[int, Option(metavar="N", help="Even, and about 1.5 times the particle.")],
+    out: Out,
+    pixel_size: PixelSize = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Cut the matched particles out of their micrographs."""
+    from jaxem.cli.extraction import run_extract
+
+    run_extract(matches, out, overwrite, box=box, pixel_size=pixel_size)
+
+
+@app.command()
 def simulate(
+    context: typer.Context,
     out: Out,
     source: Annotated[
         Path | None,
@@ -237,6 +298,9 @@ def simulate(
             help="An MRC map, or a PDB or mmCIF model. By default, the phantom.",
         ),
     ] = None,
+    make: Annotated[
+        SimulationName, Option(help="A particle stack, a micrograph, or a template alone.")
+    ] = SimulationName.PARTICLES,
     count: Annotated[int, Option(min=1, metavar="N", help="The number of particles.")] = 3000,
     box: Annotated[
         int | None,
@@ -249,37 +313,59 @@ def simulate(
     ] = None,
     pixel_size: Annotated[
         float | None,
-        Option(callback=_positive, metavar="Å", help="By default a map's own, or 2.5 for a model."),
+        Option(callback=positive, metavar="Å", help="By default a map's own, or 2.5 for a model."),
     ] = None,
     snr: Annotated[
-        float, Option(callback=_positive, help="Signal over noise variance, in the whole box.")
-    ] = 0.05,
+        float | None,
+        Option(
+            callback=positive,
+            help="Of particles, signal over noise variance in the box: by default 0.05. "
+            "Of a montage, a target's mean score: by default 11.",
+        ),
+    ] = None,
     shift: Annotated[
         float, Option(min=0, max=1000, metavar="Å", help="Standard deviation of the picking error.")
     ] = 4.0,
+    cells: Annotated[int, Option(min=1, metavar="N", help="Particles along a montage's side.")] = 5,
+    cell_size: Annotated[
+        int | None, Option(metavar="N", help="Pixels between them. By default just over the box.")
+    ] = None,
+    decoy: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="A map or model for every second cell."),
+    ] = None,
+    defocus: Annotated[float, Option(metavar="Å", help="Of a montage.")] = 8000.0,
+    defocus_spread: Annotated[
+        float,
+        Option(callback=not_negative, metavar="Å", help="How far its particles stray from that."),
+    ] = 0.0,
+    map_pixel_size: MapPixelSize = None,
+    b_factor: BFactor = None,
+    b_scale: BScale = None,
+    dose: Dose = None,
+    solvent: Solvent = None,
+    assembly: Assembly = True,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Simulate particles with CTF and noise, and write their true poses and map."""
+    """Simulate particles or a micrograph, with CTF, noise and their true poses, or a template."""
+    options = dict(locals())
     from jaxem.cli.simulation import run_simulate
 
-    run_simulate(
-        source,
-        out,
-        overwrite,
-        count=count,
-        box=box,
-        pixel_size=pixel_size,
-        snr=snr,
-        shift=shift,
-        seed=seed,
-    )
+    defaults = {parameter.name: parameter.default for parameter in context.command.params}
+    changed = {name for name, value in defaults.items() if name and options[name] != value}
+    run_simulate(source, out, overwrite, make.value, options, changed)
 
 
 @app.command()
 def info(
     file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="A particle STAR file or an MRC file.")
+        Path,
+        Argument(
+            exists=True,
+            dir_okay=False,
+            help="A STAR file of particles or micrographs, or an MRC file.",
+        ),
     ],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:

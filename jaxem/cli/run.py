@@ -53,7 +53,8 @@ def record_particles(
         run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
 
 
-def _fingerprint(inputs: Iterable[Path]) -> str:
+def fingerprint(inputs: Iterable[Path]) -> str:
+    """Changes when any of the files does."""
     marks = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in inputs]
     return sha256(repr(marks).encode()).hexdigest()
 
@@ -90,7 +91,7 @@ def start_run(
 ) -> Iterator[Run]:
     """Guard the folder and print the device. Afterwards, add the summary and the report."""
     names = [*outputs, REPORT, SUMMARY]
-    request = {"command": command, "options": options, "input_fingerprint": _fingerprint(inputs)}
+    request = {"command": command, "options": options, "input_fingerprint": fingerprint(inputs)}
     if not overwrite and _is_finished(out, names, request):
         print(f"{out} already holds the finished results of this command.")
         raise typer.Exit

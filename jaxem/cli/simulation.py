@@ -1,9 +1,7 @@
 """`jaxem simulate` and `jaxem demo`."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +11,15 @@ from jaxem.abinitio import abinitio, default_schedule
 from jaxem.cli.progress import show_progress
 from jaxem.cli.reconstruction import MAP_FILES, record_abinitio
 from jaxem.cli.run import Run, start_run
+from jaxem.cli.templates import (
+    TEMPLATE_OPTIONS,
+    is_map,
+    load_template,
+    read_sized_map,
+    template_options,
+)
 from jaxem.imaging import CTF, Micrograph
-from jaxem.io import MRC_SUFFIXES, ParticleTables, read_atoms, read_map, write_mrc, write_star
+from jaxem.io import ParticleTables, read_atoms, write_mrc, write_star
 from jaxem.io.micrographs import MicrographTables
 from jaxem.io.relion import angle_columns
 from jaxem.io.tables import ctf_columns
@@ -28,81 +33,18 @@ from jaxem.simulate import (
     phantom,
     simulate_montage,
     simulate_particles,
-    template_from_atoms,
-    template_from_map,
 )
-
-TEMPLATE_OPTIONS = (
-    "map_pixel_size",
-    "box",
-    "b_factor",
-    "b_scale",
-    "dose",
-    "voltage",
-    "solvent",
-    "assembly",
-)
-"""The keywords of `load_template`."""
 
 _TEMPLATE, _MONTAGE = "template.mrc", ("micrograph.mrc", "micrographs.star", "truth.star")
-_MODEL_PIXEL_SIZE_A = 2.5
+_MODEL_PIXEL_SIZE_A, _PARTICLE_SNR, _MONTAGE_SNR = 2.5, 0.05, 11.0
 _DEMO_COUNT, _DEMO_BOX, _DEMO_PIXEL_SIZE_A, _DEMO_SNR = 1500, 40, 5.0, 0.1
-
-
-def _is_map(source: Path) -> bool:
-    return source.name.lower().removesuffix(".gz").endswith(MRC_SUFFIXES)
-
-
-def _read_map(source: Path, given_A: float | None, option: str) -> tuple[np.ndarray, float]:
-    volume, stated_A = read_map(source)
-    pixel_size_A = given_A or stated_A
-    if pixel_size_A is None:
-        raise ValueError(f"{source} gives no pixel size. Supply it with {option}.")
-    return volume, pixel_size_A
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def load_template(
-    source: Path | None,
-    pixel_size_A: float,
-    *,
-    map_pixel_size: float | None = None,
-    box: int | None = None,
-    b_factor: float | None = None,
-    b_scale: float | None = None,
-    dose: float | None = None,
-    voltage: float = 300.0,
-    solvent: float | None = None,
-    assembly: bool = True,
-) -> np.ndarray:
-    """The template of a map or a model, or else of the phantom. None leaves an option's default."""
-    of_atoms = _given(b_scale=b_scale, solvent=solvent)
-    shared = _given(box=box, b_factor_A2=b_factor, dose_e_per_A2=dose, voltage_kV=voltage)
-    build: Callable[..., np.ndarray]
-    if source and not _is_map(source):
-        atoms = read_atoms(source, assembly=assembly)
-        build = partial(template_from_atoms, atoms, **of_atoms)
-    elif of_atoms:
-        raise ValueError("--b-scale and --solvent need a PDB or mmCIF model. Leave them out.")
-    elif source:
-        volume, map_pixel_size_A = _read_map(source, map_pixel_size, "--map-pixel-size")
-        build = partial(template_from_map, volume, map_pixel_size_A)
-    else:
-        build = partial(template_from_map, phantom(None, pixel_size_A), pixel_size_A)
-    try:
-        return build(pixel_size_A, **shared)
-    except ValueError as error:
-        raise ValueError(f"{source or 'The phantom'} at {pixel_size_A:g} Å: {error}") from None
 
 
 def _load_volume(
     source: Path | None, box: int | None, pixel_size_A: float | None
 ) -> tuple[np.ndarray, float]:
-    if source and _is_map(source):
-        volume, pixel_size_A = _read_map(source, pixel_size_A, "--pixel-size")
+    if source and is_map(source):
+        volume, pixel_size_A = read_sized_map(source, pixel_size_A, "--pixel-size")
         return map_in_box(volume, box), pixel_size_A
     pixel_size_A = pixel_size_A or _MODEL_PIXEL_SIZE_A
     if source is None:
@@ -126,7 +68,9 @@ def _start(
     return start_run(command, options | named, [*inputs.values()], out, outputs, overwrite)
 
 
-def run_simulate(source: Path | None, out: Path, overwrite: bool, **options: Any) -> None:
+def _run_particles(
+    source: Path | None, out: Path, overwrite: bool, options: dict[str, Any]
+) -> None:
     volume, pixel_size_A = _load_volume(source, options["box"], options["pixel_size"])
     outputs = ["particles.mrcs", "particles.star", "truth.star", "truth.mrc"]
     with _start("simulate", source, out, outputs, overwrite, options) as run:
@@ -134,7 +78,7 @@ def run_simulate(source: Path | None, out: Path, overwrite: bool, **options: Any
             volume,
             pixel_size_A,
             options["count"],
-            snr=options["snr"],
+            snr=options["snr"] or _PARTICLE_SNR,
             shift_A=options["shift"],
             seed=options["seed"],
         )
@@ -155,8 +99,11 @@ def run_simulate(source: Path | None, out: Path, overwrite: bool, **options: Any
         )
 
 
-def _template_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options[name] for name in TEMPLATE_OPTIONS if name in options}
+def _template_of(source: Path | None, options: dict[str, Any]) -> tuple[np.ndarray, float]:
+    pixel_size_A = options["pixel_size"] or _MODEL_PIXEL_SIZE_A
+    if source and is_map(source) and not options["pixel_size"]:
+        _, pixel_size_A = read_sized_map(source, options["map_pixel_size"], "--map-pixel-size")
+    return load_template(source, pixel_size_A, **template_options(options)), pixel_size_A
 
 
 def _record_template(run: Run, template: np.ndarray, pixel_size_A: float) -> None:
@@ -167,11 +114,9 @@ def _record_template(run: Run, template: np.ndarray, pixel_size_A: float) -> Non
     run.sections.append(Section("Template", "Projections along z, y and x.", gallery_figure(views)))
 
 
-def run_simulate_template(source: Path | None, out: Path, overwrite: bool, **options: Any) -> None:
-    """Takes `pixel_size`, and any of `TEMPLATE_OPTIONS`."""
+def _run_template(source: Path | None, out: Path, overwrite: bool, options: dict[str, Any]) -> None:
     with _start("simulate template", source, out, [_TEMPLATE], overwrite, options) as run:
-        template = load_template(source, options["pixel_size"], **_template_options(options))
-        _record_template(run, template, options["pixel_size"])
+        _record_template(run, *_template_of(source, options))
 
 
 def _write_montage(folder: Path, micrograph: Micrograph, truth: MontageTruth) -> None:
@@ -192,14 +137,10 @@ def _write_montage(folder: Path, micrograph: Micrograph, truth: MontageTruth) ->
     write_star(truth_star, {"optics": particles.optics, "particles": particles.rows})
 
 
-def run_simulate_montage(source: Path | None, out: Path, overwrite: bool, **options: Any) -> None:
-    """Takes `pixel_size`, `cells`, `cell_size`, `snr`, `decoy`, `defocus`, `defocus_spread` and
-    `seed`, and any of `TEMPLATE_OPTIONS`.
-    """
+def _run_montage(source: Path | None, out: Path, overwrite: bool, options: dict[str, Any]) -> None:
     with _start("simulate montage", source, out, [*_MONTAGE, _TEMPLATE], overwrite, options) as run:
-        pixel_size_A, defocus_A = options["pixel_size"], float(options["defocus"])
-        settings = _template_options(options)
-        template = load_template(source, pixel_size_A, **settings)
+        (template, pixel_size_A), defocus_A = _template_of(source, options), options["defocus"]
+        settings = template_options(options)
         settings.update(box=None, map_pixel_size=None)  # These describe the target alone.
         decoy = options["decoy"] and load_template(options["decoy"], pixel_size_A, **settings)
         micrograph, truth = simulate_montage(
@@ -207,8 +148,8 @@ def run_simulate_montage(source: Path | None, out: Path, overwrite: bool, **opti
             pixel_size_A,
             cells=options["cells"],
             cell_px=options["cell_size"],
-            ctf=CTF(defocus_A, defocus_A, voltage_kV=float(options.get("voltage", 300))),
-            snr=options["snr"],
+            ctf=CTF(defocus_A, defocus_A),
+            snr=options["snr"] or _MONTAGE_SNR,
             decoy=decoy,
             defocus_spread_A=options["defocus_spread"],
             seed=options["seed"],
@@ -220,6 +161,30 @@ def run_simulate_montage(source: Path | None, out: Path, overwrite: bool, **opti
             f"{len(micrograph.image)} pixels a side, with {targets:,} targets and {decoys:,} decoys"
         )
         _record_template(run, template, pixel_size_A)
+
+
+_MONTAGE_OPTIONS = ("snr", "cells", "cell_size", "decoy", "defocus", "defocus_spread", "seed")
+_KINDS = {
+    "particles": (_run_particles, ("count", "box", "pixel_size", "snr", "shift", "seed")),
+    "montage": (_run_montage, ("pixel_size", *_MONTAGE_OPTIONS, *TEMPLATE_OPTIONS)),
+    "template": (_run_template, ("pixel_size", *TEMPLATE_OPTIONS)),
+}
+
+
+def run_simulate(
+    source: Path | None,
+    out: Path,
+    overwrite: bool,
+    kind: str,
+    options: dict[str, Any],
+    changed: set[str],
+) -> None:
+    """Make one kind of data from the options that it takes. No other may have been `changed`."""
+    run, taken = _KINDS[kind]
+    if stray := sorted(changed - {"source", "out", "overwrite", "make", *taken}):
+        option = "--" + stray[0].replace("_", "-")
+        raise ValueError(f"{option} has no effect with --make {kind}. Change one of the two.")
+    run(source, out, overwrite, {name: options[name] for name in taken})
 
 
 def run_demo(out: Path, overwrite: bool, seed: int) -> None:

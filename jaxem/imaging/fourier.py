@@ -97,9 +97,17 @@ def sin_turns(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return (1 - 2 * (half_turns - 2 * jnp.floor(half_turns / 2))) * angle * series
 
 
+@jax.custom_jvp
 def phasor(turns: Float[Array, "*shape"]) -> Complex[Array, "*shape"]:
     """exp(2πi·turns)."""
     return jax.lax.complex(sin_turns(turns + 0.25), sin_turns(turns))
+
+
+@phasor.defjvp
+def _phasor_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The closed form is much cheaper than differentiating the series."""
+    wave, angle = phasor(primals[0]), 2 * jnp.pi * tangents[0]
+    return wave, jax.lax.complex(-wave.imag * angle, wave.real * angle)
 
 
 def fourier_shift(

@@ -1,11 +1,11 @@
 """The polar NUDFT, angular harmonics, and correlation over every in-plane angle."""
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Complex, Float
+from jaxtyping import Array, ArrayLike, Complex, DTypeLike, Float, Int
 
 from jaxem.imaging.fourier import phasor
 from jaxem.imaging.samples import polar_samples
@@ -57,26 +57,26 @@ def ring_power(harmonics: Complex[Array, "harmonics rings"]) -> Float[Array, " r
     return jnp.sum(multiplicity * (harmonics.real**2 + harmonics.imag**2), axis=0)
 
 
-def _folded_correlation(
+def _correlation_parts(
     images: Complex[Array, "images harmonics rings"],
     references: Complex[Array, "references harmonics rings"],
-    angles: int,
-) -> list[tuple[Float[Array, "half images references"], Float[Array, "half images references"]]]:
-    """The parts of the correlation that are even and odd in ψ, for ψ in [0, π].
+    order: Int[np.ndarray, " harmonics"],
+    psi_turns: Float[np.ndarray, " angles"],
+    dtype: DTypeLike = np.float32,
+) -> list[tuple[Float[Array, "angles pairs"], Float[Array, "angles pairs"]]]:
+    """What the harmonics of these orders add to the correlation: its parts even and odd in ψ.
 
     The first pair is for the references, the second for their mirror images, whose harmonics are
     the conjugates. Both come from the same four real products.
     """
-    order = np.arange(images.shape[1])
-    phase = 2 * np.pi * np.outer(np.arange(angles // 2 + 1), order) / angles
+    phase = 2 * np.pi * np.outer(psi_turns, order)
     multiplicity = np.where(order == 0, 1, 2)
-    cos, sin = ((wave(phase) * multiplicity).astype("f") for wave in (np.cos, np.sin))
+    cos, sin = ((wave(phase) * multiplicity).astype(dtype) for wave in (np.cos, np.sin))
     images, references = images.transpose(1, 0, 2), references.transpose(1, 2, 0)
 
     def synthesis(dft: np.ndarray, left: Array, right: Array) -> Array:
-        products = _einsum("mik,mkr->mir", left, right)
-        flat = _einsum("am,mx->ax", dft, products.reshape(len(order), -1))
-        return flat.reshape(-1, *products.shape[1:])
+        products = _einsum("mik,mkr->mir", left.astype(dtype), right.astype(dtype))
+        return _einsum("am,mx->ax", dft, jax.lax.collapse(products, 1))
 
     real_real = synthesis(cos, images.real, references.real)
     imag_imag = synthesis(cos, images.imag, references.imag)
@@ -97,16 +97,37 @@ def angular_correlation(
 
     Inputs are `angular_harmonics`, and ψ is RELION's in-plane angle.
     """
-    even, odd = _folded_correlation(images, references, angles)[0]
+    half_turn = np.arange(angles // 2 + 1) / angles
+    even, odd = _correlation_parts(images, references, np.arange(images.shape[1]), half_turn)[0]
     whole = jnp.concatenate([even + odd, (even - odd)[(angles - 1) // 2 : 0 : -1]])
-    return whole.transpose(1, 2, 0)
+    return whole.T.reshape(len(images), len(references), angles)
 
 
 def peak_correlation(
     images: Complex[Array, "images harmonics rings"],
     references: Complex[Array, "references harmonics rings"],
     angles: int,
+    dtype: DTypeLike = np.float32,
 ) -> Float[Array, "images 2 references"]:
-    """The maximum of `angular_correlation` over ψ, for each reference and for its mirror image."""
-    parts = _folded_correlation(images, references, angles)
-    return jnp.stack([jnp.max(even + jnp.abs(odd), axis=0) for even, odd in parts], axis=1)
+    """The maximum of `angular_correlation` over ψ, for each reference and for its mirror image.
+
+    Half a turn negates the odd harmonics alone, so a quarter turn gives all of an even `angles`.
+    An accelerator is bound by memory here, and gains from a `dtype` of half precision.
+    """
+    if angles % 2:
+        raise ValueError(f"The number of angles must be even, not {angles}.")
+    order, quarter_turn = np.arange(images.shape[1]), np.arange(angles // 4 + 1) / angles
+    kept, negated = (
+        _correlation_parts(
+            images[:, first::2], references[:, first::2], order[first::2], quarter_turn, dtype
+        )
+        for first in (0, 1)
+    )
+    peaks = []
+    for (even, odd), (negated_even, negated_odd) in zip(kept, negated, strict=True):
+        forward = even + odd + jnp.abs(negated_even + negated_odd)
+        backward = even - odd + jnp.abs(negated_even - negated_odd)
+        # Row by row, the maximum fuses with the sums. On a CPU, `max` is six times slower.
+        peak = reduce(jnp.maximum, jnp.maximum(forward, backward))
+        peaks.append(peak.reshape(len(images), len(references)))
+    return jnp.stack(peaks, axis=1)

@@ -5,7 +5,6 @@ is undone beforehand, in real space. An image can take the map's place: its slic
 in-plane rotations, and z is ignored.
 """
 
-import itertools
 import math
 
 import jax
@@ -63,11 +62,13 @@ def interpolate_spectrum(
 ) -> Inexact[Array, "*points"]:
     """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
     cell, fractions, mated = _locate(points, spectrum.shape)
-    strides = [math.prod(spectrum.shape[axis + 1 :]) for axis in range(spectrum.ndim)]
-    offsets = np.dot(list(itertools.product((0, 1), repeat=spectrum.ndim)), strides)
-    first = jnp.asarray(sum(index * stride for index, stride in zip(cell, strides, strict=True)))
-    places = offsets.reshape(-1, *[1] * first.ndim) + first[None]
-    corners = spectrum.ravel().at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    # As in `insert_slices`, one 2 × 2 × 2 window per point is much faster than eight entries.
+    axes, first = tuple(range(spectrum.ndim)), points.ndim - 1
+    windows = jax.lax.GatherDimensionNumbers(tuple(first + axis for axis in axes), (), axes)
+    corners = jax.lax.gather(
+        spectrum, jnp.stack(cell, axis=-1), windows, (2,) * spectrum.ndim, mode="promise_in_bounds"
+    )
+    corners = jnp.moveaxis(jax.lax.collapse(corners, first), -1, 0)
 
     def blend(values: list[Array]) -> Array:
         for fraction in reversed(fractions):
@@ -130,11 +131,15 @@ def project_spectrum(
 ) -> Float[Array, "box box"]:
     """`project`, from an `oversampled_spectrum` that many calls can share."""
     box = len(spectrum) // OVERSAMPLING
+    return disc_image(extract_slice(spectrum, rotation, disc_samples(box).frequencies), box)
+
+
+def disc_image(values: Complex[Array, " points"], box: int) -> Float[Array, "box box"]:
+    """The image that has this spectrum at `disc_samples`, and none beyond."""
     samples = disc_samples(box)
-    values = samples.area * extract_slice(spectrum, rotation, samples.frequencies)
     kx, ky = samples.frequencies.astype(np.int32)
-    half = jnp.zeros((box, box // 2 + 1), values.dtype).at[ky + box // 2, kx].set(values)
-    return to_real(complete_friedel_plane(half))
+    half = jnp.zeros((box, box // 2 + 1), values.dtype)
+    return to_real(complete_friedel_plane(half.at[ky + box // 2, kx].set(samples.area * values)))
 
 
 def project(

@@ -2,7 +2,7 @@
 
 from jaxem.io.ctffind import read_ctffind
 from jaxem.io.info import describe_file
-from jaxem.io.matches import load_candidates, save_candidates, write_matches
+from jaxem.io.matches import load_matches, save_matches, write_matches
 from jaxem.io.micrographs import MicrographFile, read_image, read_micrographs
 from jaxem.io.model import read_atoms
 from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_map, write_mrc, write_stack
@@ -28,7 +28,7 @@ __all__ = [
     "ParticleTables",
     "PickFile",
     "describe_file",
-    "load_candidates",
+    "load_matches",
     "read_atoms",
     "read_ctffind",
     "read_image",
@@ -37,7 +37,7 @@ __all__ = [
     "read_particles",
     "read_picks",
     "read_star",
-    "save_candidates",
+    "save_matches",
     "select_classes",
     "write_extracted",
     "write_matches",

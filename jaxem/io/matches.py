@@ -10,7 +10,7 @@ from jaxem.io.micrographs import MicrographFile
 from jaxem.io.relion import angle_columns
 from jaxem.io.star import write_star
 from jaxem.io.tables import CTF_COLUMNS
-from jaxem.match.results import Candidates
+from jaxem.match import Candidates, Matches, NoisePeaks
 
 _FORMAT_VERSION = 1
 _KEPT_LABELS = (
@@ -62,17 +62,21 @@ def write_matches(
     write_star(Path(path), {"optics": tables.optics, "particles": rows})
 
 
-def save_candidates(path: Path | str, candidates: Candidates, threshold: float) -> None:
-    """Keep one micrograph's outcome. The file appears whole or not at all."""
-    path = Path(path)
+def save_matches(path: Path | str, matches: Matches, request: str) -> None:
+    """Keep one micrograph's outcome, less its maps, with a text that says what was asked.
+
+    The file appears whole or not at all.
+    """
+    path, fields = Path(path), matches.candidates._asdict()
+    fields |= {"threshold": matches.threshold, "noise": matches.noise, "request": request}
     with TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as staging:
-        whole = Path(staging) / "candidates.npz"
-        np.savez(whole, version=_FORMAT_VERSION, threshold=threshold, **candidates._asdict())
+        whole = Path(staging) / "matches.npz"
+        np.savez(whole, version=_FORMAT_VERSION, **fields)
         whole.replace(path)
 
 
-def load_candidates(path: Path | str) -> tuple[Candidates, float]:
-    """The candidates and threshold that `save_candidates` kept."""
+def load_matches(path: Path | str) -> tuple[Matches, str]:
+    """What `save_matches` kept."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
             if saved["version"] != _FORMAT_VERSION:
@@ -81,7 +85,10 @@ def load_candidates(path: Path | str) -> tuple[Candidates, float]:
             for field, empty in zip(candidates, _NO_CANDIDATES, strict=True):
                 if field.shape != (candidates.snr.size, *empty.shape[1:]):
                     raise ValueError("its arrays do not fit together")
-            return candidates, float(saved["threshold"])
+            noise = NoisePeaks(*saved["noise"].tolist())
+            return Matches(candidates, None, float(saved["threshold"]), noise), str(
+                saved["request"]
+            )
     except (ValueError, TypeError, KeyError, EOFError, BadZipFile) as error:
         raise ValueError(
             f"{path} is not a saved search that this jaxem can read ({error}). "

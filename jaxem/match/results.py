@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxem.match.threshold import NoisePeaks
+
 
 class ScoreMaps(NamedTuple):
     """The best pose for a particle centred on each pixel, and how all poses score there."""
@@ -37,6 +39,8 @@ class Matches(NamedTuple):
     """The outcome for one micrograph."""
 
     candidates: Candidates
-    maps: ScoreMaps
+    maps: ScoreMaps | None
     threshold: float
     """The SNR that a detection exceeds."""
+    noise: NoisePeaks
+    """How many candidates noise alone would raise above any SNR."""

@@ -8,6 +8,7 @@ from jaxem.parallel.batching import (
     map_stream,
     stream,
 )
+from jaxem.parallel.chunks import map_chunks
 from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
 from jaxem.parallel.prepare import (
     Contrast,
@@ -34,6 +35,7 @@ __all__ = [
     "device_memory_bytes",
     "fold_particles",
     "map_batches",
+    "map_chunks",
     "map_stream",
     "nearest_limit_shell",
     "orient_particles",

@@ -1,0 +1,217 @@
+"""`jaxem match`."""
+
+import json
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxem import __version__
+from jaxem.cli.progress import show_progress
+from jaxem.cli.run import Run, fingerprint, start_run
+from jaxem.cli.templates import given, load_template, template_options
+from jaxem.imaging import CTF
+from jaxem.io import (
+    MicrographFile,
+    load_matches,
+    read_micrographs,
+    save_matches,
+    write_matches,
+    write_mrc,
+)
+from jaxem.match import (
+    Candidates,
+    Matches,
+    ScoreMaps,
+    Search,
+    check_shape,
+    estimate_seconds,
+    is_blank,
+    prepare_search,
+    search_micrograph,
+)
+from jaxem.parallel import progress_between
+from jaxem.report import matching_sections
+
+_MATCHES, _CANDIDATES, _KEPT = "matches.star", "candidates.star", "micrographs"
+_PICTURES = 4
+_OPTICS = {
+    "defocus": "defocus_u_A",
+    "defocus_v": "defocus_v_A",
+    "defocus_angle": "astigmatism_angle_deg",
+    "voltage": "voltage_kV",
+    "cs": "spherical_aberration_mm",
+    "amplitude_contrast": "amplitude_contrast",
+    "phase_shift": "phase_shift_deg",
+}
+
+
+def _optics(options: dict[str, Any]) -> CTF | None:
+    """The CTF that the options spell out, if they do."""
+    named = given(**{name: options[name] for name in _OPTICS})
+    if named and "defocus" not in named:
+        option = "--" + next(iter(named)).replace("_", "-")
+        raise ValueError(f"{option} goes with --defocus, for one MRC file. Give both or neither.")
+    fields = {_OPTICS[name]: value for name, value in named.items()}
+    return CTF(**{"defocus_v_A": options["defocus"]} | fields) if named else None
+
+
+def _folders(files: MicrographFile, out: Path) -> list[Path]:
+    """Where each micrograph's own results go. Equal names are numbered."""
+    seen, folders = Counter[str](), []
+    for path in files.image_paths:
+        seen[name := path.name.casefold()] += 1
+        folders.append(out / _KEPT / (path.name + f".{seen[name]}" * (seen[name] > 1)))
+    return folders
+
+
+def _requests(files: MicrographFile, template: Path, options: dict[str, Any]) -> list[str]:
+    """For each micrograph, all that its result depends on."""
+    shared = [__version__, options, fingerprint([template]), files.pixel_size_A]
+    optics = np.array(jax.tree.leaves(files.ctf), float).T.tolist()
+    return [
+        json.dumps([*shared, fingerprint([path]), ctf])
+        for path, ctf in zip(files.image_paths, optics, strict=True)
+    ]
+
+
+def _finished(folders: list[Path], requests: list[str], overwrite: bool) -> dict[int, Matches]:
+    """What an earlier run of the same search left."""
+    finished = {}
+    for index, (folder, request) in enumerate(zip(folders, requests, strict=True)):
+        if (path := folder / "matches.npz").exists():
+            matches, answered = load_matches(path)
+            if answered == request:
+                finished[index] = matches
+            elif not overwrite:
+                raise FileExistsError(
+                    f"{folder} holds a search with other input or options. "
+                    "Choose another --out, or pass --overwrite."
+                )
+    return finished
+
+
+def _keep(folder: Path, matches: Matches, request: str, pixel_size_A: float) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "matches.npz").unlink(missing_ok=True)  # It comes last, and marks the maps as whole.
+    for name in ScoreMaps._fields:
+        if matches.maps:
+            write_mrc(folder / f"{name}.mrc", getattr(matches.maps, name), pixel_size_A)
+        else:
+            (folder / f"{name}.mrc").unlink(missing_ok=True)
+    save_matches(folder / "matches.npz", matches, request)
+
+
+def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> Search:
+    voltage_kV = float(np.median(np.asarray(files.ctf.voltage_kV)))
+    volume = load_template(
+        template, files.pixel_size_A, voltage=voltage_kV, **template_options(options)
+    )
+    micrographs = map(files.load, range(len(files)))
+    typical = next(
+        (micrograph for micrograph in micrographs if not is_blank(micrograph.image)), None
+    )
+    if typical is None:
+        raise ValueError(f"Every micrograph of {files.tables.path} is blank.")
+    search = prepare_search(
+        volume,
+        typical,
+        symmetry=options["symmetry"],
+        view_step_deg=options["view_step"],
+        inplane_step_deg=options["inplane_step"],
+        defocus_range_A=options["defocus_range"],
+        defocus_step_A=options["defocus_step"],
+        method="exhaustive" if options["exhaustive"] else "screen",
+    )
+    for path, shape in zip(files.image_paths, files.shapes, strict=True):
+        check_shape(shape, search.template.box, str(path))
+    return search
+
+
+def _record(run: Run, files: MicrographFile, search: Search, results: dict[int, Matches]) -> None:
+    found = {index: matches.candidates for index, matches in sorted(results.items())}
+    write_matches(run.folder / _MATCHES, files, found, only_detected=True)
+    write_matches(run.folder / _CANDIDATES, files, found, only_detected=False)
+    joined = Candidates(*map(np.concatenate, zip(*found.values(), strict=True)))
+    threshold = float(np.median([matches.threshold for matches in results.values()]))
+    names, detections = list(map(str, files.image_paths)), int(joined.detected.sum())
+    blank = [name for index, name in enumerate(names) if index not in results]
+    run.results |= {
+        "detections": detections,
+        "candidates": len(joined.snr),
+        "pixel_size": round(files.pixel_size_A, 5),
+        "template_box": search.template.box,
+        "micrographs": [
+            {
+                "name": names[index],
+                "detections": int(candidates.detected.sum()),
+                "threshold": results[index].threshold,
+            }
+            for index, candidates in found.items()
+        ],
+        "left_out": blank,
+    }
+    run.facts["Micrographs"] = f"{len(results):,} at {files.pixel_size_A:g} Å a pixel"
+    if blank:
+        run.facts["Left out"] = f"{len(blank):,} blank, such as {blank[0]}"
+    run.facts["Detections"] = f"{detections:,} of {len(joined.snr):,} candidates"
+    run.facts["SNR threshold"] = f"{threshold:.2f}"
+    if not detections:
+        run.facts["If you expected some"] = (
+            "Check the pixel sizes, the defocus, the template's hand, and that protein is dark."
+        )
+    shown = list(found)[:: -(-len(found) // _PICTURES)]
+    run.sections += matching_sections(
+        [(files.image_paths[index].name, files.load(index), found[index]) for index in shown],
+        joined,
+        lambda snr: np.sum([m.noise.expected_above(snr) for m in results.values()], axis=0),
+        threshold,
+        search.template.radius_px,
+    )
+
+
+def run_match(
+    micrographs: Path,
+    template: Path,
+    out: Path,
+    overwrite: bool,
+    ctffind: Path | None,
+    **options: Any,
+) -> None:
+    files = read_micrographs(
+        micrographs, pixel_size_A=options["pixel_size"], ctffind=ctffind, optics=_optics(options)
+    )
+    folders, requests = _folders(files, out), _requests(files, template, options)
+    named = {"micrographs": str(micrographs.resolve()), "template": str(template.resolve())}
+    inputs, outputs = [*files.paths, template], [_MATCHES, _CANDIDATES]
+    with start_run("match", named | options, inputs, out, outputs, overwrite) as run:
+        results, search = (
+            _finished(folders, requests, overwrite),
+            _prepare(files, template, options),
+        )
+        waiting = [index for index in range(len(files)) if index not in results]
+        seconds = estimate_seconds(search, (files.shapes[index] for index in waiting))
+        print(
+            f"Micrographs to search: {len(waiting):,} of {len(files):,}. "
+            f"Estimated time: {timedelta(seconds=round(seconds))}",
+            flush=True,
+        )
+        with show_progress() as progress:
+            for done, index in enumerate(waiting):
+                if is_blank((micrograph := files.load(index)).image):
+                    continue
+                matches = search_micrograph(
+                    search,
+                    micrograph,
+                    false_positives=options["false_positives"],
+                    maps=options["maps"],
+                    progress=progress_between(
+                        progress, done / len(waiting), (done + 1) / len(waiting)
+                    ),
+                )
+                _keep(folders[index], matches, requests[index], files.pixel_size_A)
+                results[index] = matches._replace(maps=None)
+        _record(run, files, search, results)

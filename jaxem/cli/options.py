@@ -1,0 +1,96 @@
+"""The types of options that several commands share."""
+
+from enum import StrEnum
+from math import isfinite
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+class ScheduleName(StrEnum):
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class MethodName(StrEnum):
+    ALIGNMENT = "alignment"
+    INVARIANTS = "invariants"
+
+
+class FeaturesName(StrEnum):
+    HARMONIC = "harmonic"
+    AMPLITUDE = "amplitude"
+
+
+class SimulationName(StrEnum):
+    PARTICLES = "particles"
+    MONTAGE = "montage"
+    TEMPLATE = "template"
+
+
+class ContrastName(StrEnum):
+    AUTO = "auto"
+    WHITE = "white"
+    DARK = "dark"
+
+
+def positive(value: float | None) -> float | None:
+    if value is not None and not (value > 0 and isfinite(value)):
+        raise typer.BadParameter("it must be a positive number.")
+    return value
+
+
+def not_negative(value: float | None) -> float | None:
+    if value is not None and not (value >= 0 and isfinite(value)):
+        raise typer.BadParameter("it must be zero or a positive number.")
+    return value
+
+
+ParticlesPath = Annotated[
+    Path,
+    Argument(
+        exists=True, dir_okay=False, help="A RELION STAR file, or an .mrcs stack without CTF."
+    ),
+]
+Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the results.")]
+Diameter = Annotated[
+    float, Option(callback=positive, metavar="Å", help="The molecule's longest dimension.")
+]
+Symmetry = Annotated[str, Option(help="Cn, Dn, T, O or I, on RELION's axes.")]
+PixelSize = Annotated[
+    float | None, Option(callback=positive, metavar="Å", help="Supply or override the pixel size.")
+]
+Contrast = Annotated[ContrastName, Option(help="How protein looks in the images.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seed of the random numbers.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in the folder.")]
+Voltage = Annotated[float | None, Option(callback=positive, metavar="kV", help="By default 300.")]
+MapPixelSize = Annotated[
+    float | None,
+    Option(callback=positive, metavar="Å", help="Supply or override a template map's pixel size."),
+]
+BFactor = Annotated[
+    float | None,
+    Option(
+        min=-500,
+        max=5000,
+        metavar="Å²",
+        help="Blurs the template. By default 50 for a model, 0 for a map.",
+    ),
+]
+BScale = Annotated[
+    float | None,
+    Option(
+        callback=not_negative, metavar="X", help="Add this multiple of a model's own B-factors."
+    ),
+]
+Dose = Annotated[
+    float | None,
+    Option(callback=positive, metavar="e/Å²", help="Filter the template for this total exposure."),
+]
+Solvent = Annotated[
+    float | None,
+    Option(min=0, max=1, metavar="X", help="The share of a model's contrast that ice cancels."),
+]
+Assembly = Annotated[bool, Option(help="Build a model's first biological assembly.")]

@@ -1,0 +1,75 @@
+"""From a command's file and options to a template."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxem.io import MRC_SUFFIXES, read_atoms, read_map
+from jaxem.simulate import phantom, template_from_atoms, template_from_map
+
+TEMPLATE_OPTIONS = (
+    "map_pixel_size",
+    "box",
+    "b_factor",
+    "b_scale",
+    "dose",
+    "solvent",
+    "assembly",
+)
+"""The options that commands pass on to `load_template`."""
+
+
+def template_options(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in TEMPLATE_OPTIONS}
+
+
+def is_map(source: Path) -> bool:
+    return source.name.lower().removesuffix(".gz").endswith(MRC_SUFFIXES)
+
+
+def read_sized_map(source: Path, given_A: float | None, option: str) -> tuple[np.ndarray, float]:
+    volume, stated_A = read_map(source)
+    pixel_size_A = given_A or stated_A
+    if pixel_size_A is None:
+        raise ValueError(f"{source} gives no pixel size. Supply it with {option}.")
+    return volume, pixel_size_A
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def load_template(
+    source: Path | None,
+    pixel_size_A: float,
+    *,
+    map_pixel_size: float | None = None,
+    box: int | None = None,
+    b_factor: float | None = None,
+    b_scale: float | None = None,
+    dose: float | None = None,
+    voltage: float = 300.0,
+    solvent: float | None = None,
+    assembly: bool = True,
+) -> np.ndarray:
+    """The template of a map or a model, or else of the phantom. None leaves an option's default."""
+    of_atoms = given(b_scale=b_scale, solvent=solvent)
+    shared = given(box=box, b_factor_A2=b_factor, dose_e_per_A2=dose, voltage_kV=voltage)
+    build: Callable[..., np.ndarray]
+    if source and not is_map(source):
+        atoms = read_atoms(source, assembly=assembly)
+        build = partial(template_from_atoms, atoms, **of_atoms)
+    elif of_atoms:
+        raise ValueError("--b-scale and --solvent need a PDB or mmCIF model. Leave them out.")
+    elif source:
+        volume, map_pixel_size_A = read_sized_map(source, map_pixel_size, "--map-pixel-size")
+        build = partial(template_from_map, volume, map_pixel_size_A)
+    else:
+        build = partial(template_from_map, phantom(None, pixel_size_A), pixel_size_A)
+    try:
+        return build(pixel_size_A, **shared)
+    except ValueError as error:
+        raise ValueError(f"{source or 'The phantom'} at {pixel_size_A:g} Å: {error}") from None

@@ -1,0 +1,109 @@
+"""The default rule for which candidates are the target."""
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxem.match.clutter import clutter_discount, particle_window
+from jaxem.match.exact import Placement, flipped_particle
+from jaxem.match.filtering import whiten_background
+from jaxem.match.landscape import Landscape, survey_landscape
+from jaxem.match.search import Search
+
+# A square root would suit Gaussian clutter. Real molecules resemble each other more than that.
+_DISCOUNT_POWER = 0.7
+# In SNR. Each further test lets more noise through, so it must earn its place.
+_LEAST_GAIN, _LEAST_GAIN_BY_BLUR = 0.7, 0.3
+_B_FACTORS_A2 = (0, 100, 300, 800)
+_BACKGROUND_SHARES = 0.2, 0.95
+_SAMPLE, _REACH, _AMPLE_MARGIN = 64, 1.5, 4
+
+
+def explain_away(
+    landscape: Landscape,
+    placements: Placement,
+    snr: Float[np.ndarray, " count"],
+    threshold: float,
+    known: Bool[np.ndarray, " count"] | None = None,
+) -> Bool[np.ndarray, " count"]:
+    """Which candidates pass once stronger neighbours and clutter are allowed for.
+
+    They are taken from the strongest down, and each that passes is subtracted from the image.
+    Those that are `known` to be targets go first.
+    """
+    filtered, template = landscape.filtered, landscape.template
+    image = np.asarray(filtered.flipped)
+    detected = np.zeros(len(snr), bool) if known is None else known.copy()
+    explained, box = np.zeros_like(image), template.box
+    for index in np.lexsort([-snr, ~detected])[: np.sum(detected | (snr > threshold))]:
+        placement = placements.take(index)
+        particle = np.asarray(flipped_particle(template, filtered.transfer, placement))
+        x, y = np.rint(placement.position_px).astype(int)
+        patch = np.s_[y : y + box, x : x + box]
+        own_snr = snr[index] - np.sum(explained[patch] * particle)
+        discount = clutter_discount(image[patch] - explained[patch], particle, template.radius_px)
+        if detected[index] or own_snr * discount**_DISCOUNT_POWER > threshold:
+            detected[index] = True
+            explained[patch] += own_snr * particle
+    return detected
+
+
+def _background(landscape: Landscape, positions_px: Float[np.ndarray, "count 2"]) -> np.ndarray:
+    """1 on the micrograph, and 0 on the particles, in the layout of the filtered images."""
+    box, background = landscape.template.box, np.zeros(landscape.filtered.flipped.shape, "f")
+    background[box // 2 :, box // 2 :][*map(slice, landscape.shape)] = 1
+    hole = 1 - particle_window(box, landscape.template.radius_px)
+    for x, y in np.rint(positions_px).astype(int):
+        background[y : y + box, x : x + box] *= hole
+    return background
+
+
+def _better_landscape(
+    search: Search, landscape: Landscape, found: Placement, false_positives: float
+) -> Landscape | None:
+    """The filter that lifts these particles furthest over its threshold, if by a clear gain."""
+    background = _background(landscape, found.position_px)
+    if (
+        not _BACKGROUND_SHARES[0]
+        < background.sum() / np.prod(landscape.shape)
+        < _BACKGROUND_SHARES[1]
+    ):
+        return None
+    sample = found.take(np.unique(np.arange(_SAMPLE) * len(found.position_px) // _SAMPLE))
+
+    def margin(trial: Landscape) -> float:
+        return float(np.median(trial.refine(sample)[1])) - trial.noise.threshold(false_positives)
+
+    if (first_margin := margin(landscape)) > _AMPLE_MARGIN:
+        return None
+
+    def trial(b_factor_A2: float) -> tuple[float, Landscape]:
+        filtered = whiten_background(landscape.filtered, background, np.float32(b_factor_A2))
+        blurred = survey_landscape(search, filtered, landscape.shape)
+        return margin(blurred) - _LEAST_GAIN_BY_BLUR * (b_factor_A2 > 0), blurred
+
+    best_margin, best = max(map(trial, _B_FACTORS_A2), key=lambda pair: pair[0])
+    return best if best_margin > first_margin + _LEAST_GAIN else None
+
+
+def detect(
+    search: Search,
+    landscape: Landscape,
+    placements: Placement,
+    snr: Float[np.ndarray, " count"],
+    false_positives: float,
+) -> Bool[np.ndarray, " count"]:
+    """Which candidates are taken for the target.
+
+    Where targets are crowded, much of what whitening took for noise is their signal, and they may
+    show less detail than the template. The first detections reveal both, and the rest are then
+    judged again: against the noise between the detections, and with a template blurred to suit.
+    """
+    threshold = landscape.noise.threshold(false_positives)
+    detected = explain_away(landscape, placements, snr, threshold)
+    if better := _better_landscape(search, landscape, placements.take(detected), false_positives):
+        near = snr > threshold - _REACH
+        refined = better.refine(placements.take(near))
+        detected[near] = explain_away(
+            better, *refined, better.noise.threshold(false_positives), detected[near]
+        )
+    return detected

@@ -1,0 +1,121 @@
+"""Template matching from arrays to detections."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
+from jaxem.geometry import matrix_to_euler
+from jaxem.imaging import Micrograph
+from jaxem.match.candidates import refined_maxima
+from jaxem.match.compressed import compressed_scores
+from jaxem.match.detection import detect
+from jaxem.match.filtering import FilteredMicrograph, filter_micrograph
+from jaxem.match.landscape import survey_landscape
+from jaxem.match.local import exact_moments
+from jaxem.match.moments import mean_and_deviation
+from jaxem.match.pvalue import neg_log_p_value
+from jaxem.match.reference import reference_scores
+from jaxem.match.results import Candidates, Matches, ScoreMaps
+from jaxem.match.scores import LatticeScores
+from jaxem.match.search import Search, prepare_search
+from jaxem.parallel import Progress, map_chunks, progress_between, silent
+
+FALSE_POSITIVES = 0.2
+_SCORING_SHARE = 0.75
+_to_angles = jax.jit(jax.vmap(matrix_to_euler))
+
+
+def score_lattice(
+    search: Search,
+    filtered: FilteredMicrograph,
+    shape: tuple[int, ...],
+    progress: Progress = silent,
+) -> LatticeScores:
+    """The scores of the search's grid all over a micrograph of this shape, by its method."""
+    if search.method == "reference":
+        return reference_scores(filtered, search.template, search.grid, shape, progress)
+    return compressed_scores(
+        filtered,
+        search.basis,
+        search.template.box,
+        search.grid,
+        search.tiling(shape),
+        shape,
+        progress,
+    )
+
+
+def _maps(
+    search: Search,
+    scores: LatticeScores,
+    shape: tuple[int, ...],
+    found: Candidates,
+    moments: np.ndarray,
+) -> ScoreMaps:
+    """A screen's maps are rough, so they take the exact values at the candidates."""
+    maps = scores.maps(shape)
+    if search.method == "screen":
+        angles_deg = map_chunks(_to_angles, found.rotations, 36).T
+        exact = (
+            found.snr,
+            *mean_and_deviation(moments),
+            found.z_score,
+            *angles_deg,
+            found.defocus_offsets_A,
+        )
+        x, y = np.rint(found.positions_px).astype(int).T
+        for field, values in zip(maps, exact, strict=True):
+            field[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = values
+    return maps
+
+
+def search_micrograph(
+    search: Search,
+    micrograph: Micrograph,
+    *,
+    false_positives: float = FALSE_POSITIVES,
+    maps: bool = True,
+    progress: Progress = silent,
+) -> Matches:
+    """Score, refine and judge. Noise alone gives `false_positives` detections, or a few less."""
+    template, shape = search.template, np.shape(micrograph.image)
+    if not np.isclose(micrograph.pixel_size_A, search.pixel_size_A, rtol=1e-3):
+        raise ValueError(
+            f"The search was prepared for {search.pixel_size_A:g} Å a pixel, and the micrograph "
+            f"has {micrograph.pixel_size_A:g} Å."
+        )
+    if not false_positives > 0:
+        raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
+    filtered = filter_micrograph(micrograph, template.box)
+    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, _SCORING_SHARE))
+
+    landscape = survey_landscape(search, filtered, shape)
+    placements, snr = refined_maxima(
+        landscape, scores, progress_between(progress, _SCORING_SHARE, 1)
+    )
+    moments = exact_moments(filtered, search, placements.position_px)
+    mean, deviation = mean_and_deviation(moments)
+    z_score = (snr - mean) / deviation
+    detected = detect(search, landscape, placements, snr, false_positives)
+    candidates = Candidates(*placements, snr, z_score, neg_log_p_value(z_score, snr), detected)
+    order = np.lexsort([-snr, ~detected])
+    candidates = Candidates._make(field[order] for field in candidates)
+    score_maps = _maps(search, scores, shape, candidates, moments[order]) if maps else None
+    return Matches(
+        candidates, score_maps, landscape.noise.threshold(false_positives), landscape.noise
+    )
+
+
+def match(
+    micrograph: Micrograph,
+    volume: Float[ArrayLike, "box box box"],
+    *,
+    false_positives: float = FALSE_POSITIVES,
+    progress: Progress = silent,
+    **options: Any,
+) -> Matches:
+    """Find a map, of the same pixel size, in one micrograph. Options go to `prepare_search`."""
+    search = prepare_search(volume, micrograph, **options)
+    return search_micrograph(search, micrograph, false_positives=false_positives, progress=progress)

@@ -1,0 +1,80 @@
+"""The score of one template on one filtered micrograph, as a surface to climb."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxem.match.exact import DEFOCUS_UNIT_A, Placement
+from jaxem.match.filtering import FilteredMicrograph
+from jaxem.match.hops import best_hops
+from jaxem.match.refine import peak_curvatures, refine_placement, step_axes
+from jaxem.match.search import Search
+from jaxem.match.template import Template
+from jaxem.match.threshold import NoisePeaks
+from jaxem.parallel import Progress, map_batches, map_chunks, silent
+
+STEPS_TO_PEAK = 8
+_CURVATURE_VIEWS = 32
+_PIXEL_BYTES, _HOP_PIXEL_BYTES = 100, 800
+
+
+@jax.jit
+def _refine_chunk(
+    filtered: FilteredMicrograph, template: Template, settings: tuple, starts: Placement
+) -> tuple:
+    refine = jax.vmap(partial(refine_placement, filtered, template, *settings))
+    return map_batches(refine, starts, item_bytes=_PIXEL_BYTES * template.box**2)
+
+
+@jax.jit
+def _hop_chunk(
+    filtered: FilteredMicrograph, template: Template, axes: Float[Array, "6 6"], starts: Placement
+) -> Placement:
+    hop = jax.vmap(partial(best_hops, filtered, template, axes))
+    return map_batches(hop, starts, item_bytes=_HOP_PIXEL_BYTES * template.box**2)
+
+
+class Landscape(NamedTuple):
+    """Build one with `survey_landscape`."""
+
+    filtered: FilteredMicrograph
+    template: Template
+    shape: tuple[int, ...]
+    """The micrograph's."""
+    defocus_range_A: float
+    axes: Float[np.ndarray, "6 6"]
+    """The `step_axes` of a typical peak."""
+    noise: NoisePeaks
+
+    def refine(
+        self, starts: Placement, steps: int = STEPS_TO_PEAK, progress: Progress = silent
+    ) -> tuple[Placement, Float[np.ndarray, " count"]]:
+        """`refine_placement` for any number of starts. With one step, they are only scored."""
+        settings = self.axes, np.float32(self.defocus_range_A), steps
+        refine = partial(_refine_chunk, self.filtered, self.template, settings)
+        return map_chunks(refine, starts, _PIXEL_BYTES * self.template.box**2, progress, "Refining")
+
+    def hop(self, starts: Placement, progress: Progress = silent) -> Placement:
+        """The `best_hops` of any number of starts, in one list."""
+        hop = partial(_hop_chunk, self.filtered, self.template, self.axes)
+        hops = map_chunks(
+            hop, starts, _HOP_PIXEL_BYTES * self.template.box**2, progress, "Refining"
+        )
+        return Placement._make(field.reshape(-1, *field.shape[2:]) for field in hops)
+
+
+def survey_landscape(
+    search: Search, filtered: FilteredMicrograph, shape: tuple[int, ...]
+) -> Landscape:
+    """Measure how wide the peaks are, which sets both a climb's steps and the reach of noise."""
+    template, views, range_A = search.template, search.survey.views, search.defocus_range_A
+    views = views[np.arange(_CURVATURE_VIEWS) * len(views) // _CURVATURE_VIEWS]
+    curvatures = np.asarray(peak_curvatures(template, filtered.transfer, views))
+    area_px2 = float(np.prod(np.subtract(shape, 2 * template.border_px)))
+    noise = NoisePeaks.of(curvatures, area_px2, search.symmetry_order, 2 * range_A / DEFOCUS_UNIT_A)
+    return Landscape(
+        filtered, template, shape, range_A, step_axes(curvatures.mean(axis=0), range_A), noise
+    )
