@@ -30,7 +30,7 @@ def device_blocks() -> Blocks:
     Half precision only chooses views. Their scores are taken again in full.
     """
     if (backend := jax.default_backend()) == "cpu":
-        return Blocks(64, 64, 1, jnp.float32)
+        return Blocks(72, 60, 1, jnp.float32)
     return Blocks(8192, 256, 8, jnp.bfloat16 if backend == "tpu" else jnp.float16)
 
 

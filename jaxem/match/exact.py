@@ -1,5 +1,6 @@
 """The exact score of one pose at one place."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float
 
-from jaxem.geometry import compose, vector_to_matrix
+from jaxem.geometry import Scalar, compose, vector_to_matrix
 from jaxem.imaging import disc_image, disc_samples, disc_transform, extract_slice, phasor
 from jaxem.match.filtering import FilteredMicrograph
 from jaxem.match.template import Template
@@ -62,6 +63,17 @@ class Patch(NamedTuple):
         matched = jax.vmap(disc_transform)(cut_patch(filtered.matched, centre_px, box))
         return cls(centre_px, matched, transfer.quadrature(disc_frequencies_per_px(box)), transfer)
 
+    def focused(
+        self, offset_A: Scalar, box: int
+    ) -> tuple[Complex[Array, " points"], Float[Array, " points"]]:
+        """The matched image and the template's filter, with an offset added to the defocus."""
+        at = partial(
+            self.transfer.refocus,
+            frequencies_per_px=disc_frequencies_per_px(box),
+            offset_A=offset_A,
+        )
+        return at(self.matched), at(self.quadrature)
+
 
 def _projection(
     template: Template, placement: Placement, centre_px: Float[Array, "2"]
@@ -71,26 +83,14 @@ def _projection(
     return extract_slice(template.spectrum, placement.rotation, samples) * phasor(-x * kx - y * ky)
 
 
-def score_terms(
-    patch: Patch, template: Template, placement: Placement
-) -> Complex[Array, " points"]:
-    """Y · conj t / ‖t‖ at each frequency. The real parts add up to the score."""
-    box, frequencies = template.box, disc_frequencies_per_px(template.box)
-    image, gain = (
-        patch.transfer.refocus(pair, frequencies, placement.defocus_offset_A)
-        for pair in (patch.matched, patch.quadrature)
-    )
-    projection = _projection(template, placement, patch.centre_px)
-    area = 2 * disc_samples(box).area  # Each sample stands for its Friedel mate too.
-    norm = jnp.sqrt(jnp.sum(area * (projection.real**2 + projection.imag**2) * gain**2)) / box
-    real = image.real * projection.real + image.imag * projection.imag
-    imag = image.imag * projection.real - image.real * projection.imag
-    return jax.lax.complex(area * real / norm, area * imag / norm)
-
-
 def exact_score(patch: Patch, template: Template, placement: Placement) -> Float[Array, ""]:
-    """`correlation_map` at one position."""
-    return score_terms(patch, template, placement).real.sum()
+    """c = Σ Y · conj t / ‖t‖ for the filtered projection t: `correlation_map` at one position."""
+    image, gain = patch.focused(placement.defocus_offset_A, template.box)
+    projection = _projection(template, placement, patch.centre_px)
+    product = image.real * projection.real + image.imag * projection.imag
+    power = (projection.real**2 + projection.imag**2) * gain**2
+    area = 2 * disc_samples(template.box).area  # Each sample stands for its Friedel mate too.
+    return template.box * jnp.sum(area * product) / jnp.sqrt(jnp.sum(area * power))
 
 
 def unit_spectrum(

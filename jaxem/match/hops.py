@@ -1,5 +1,6 @@
 """A local search for the higher peak that a climb misses when noise traps it on the flank."""
 
+from functools import partial
 from itertools import product
 
 import jax
@@ -7,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxem.imaging import phasor
-from jaxem.match.exact import Patch, Placement, disc_frequencies_per_px, score_terms
+from jaxem.imaging import disc_samples, extract_slice, phasor
+from jaxem.match.exact import Patch, Placement, disc_frequencies_per_px
 from jaxem.match.filtering import FilteredMicrograph
 from jaxem.match.template import Template
 from jaxem.parallel import map_batches
@@ -32,17 +33,26 @@ def best_hops(
     filtered: FilteredMicrograph, template: Template, axes: Float[Array, "6 6"], start: Placement
 ) -> Placement:
     """The `HOPS` best orientations near that of `start`, each at its best position."""
-    patch = Patch.at(filtered, start.position_px, template.box)
+    box, frequencies = template.box, disc_frequencies_per_px(template.box)
+    patch = Patch.at(filtered, start.position_px, box)
+    image, gain = patch.focused(start.defocus_offset_A, box)
     with jax.default_matmul_precision("highest"):
-        turned = jax.vmap(start.moved)((_TURNS @ axes[:, 2:5].T).at[:, 5].set(0))
-        shifts_px = _SHIFTS @ axes[:2, :2].T
-        ramps = phasor(disc_frequencies_per_px(template.box).T @ shifts_px.T)
+        rotations = jax.vmap(start.moved)(_TURNS @ axes[:, 2:5].T).rotation
+        positions_px = start.position_px[None] + _SHIFTS @ axes[:2, :2].T
+        # `exact_score` for every turn and shift, as one product of slices and shifted images.
+        moved = image[None] * phasor((positions_px - patch.centre_px[None]) @ frequencies)
+    area, samples = 2 * disc_samples(box).area, disc_samples(box).frequencies
+    moved, power = (
+        jnp.hstack([moved.real, moved.imag]) * np.tile(area, (1, 2)),
+        jnp.tile(area * gain**2, 2),
+    )
 
-    def scores(placements: Placement) -> Array:
-        terms = jax.vmap(lambda one: score_terms(patch, template, one))(placements)
-        return terms.real @ ramps.real - terms.imag @ ramps.imag
+    def scores(rotations: Array) -> Array:
+        slices = jax.vmap(partial(extract_slice, template.spectrum, frequencies=samples))(rotations)
+        slices = jnp.hstack([slices.real, slices.imag])
+        return slices @ moved.T / jnp.sqrt(slices**2 @ power)[:, None]
 
-    table = map_batches(scores, turned, item_bytes=50 * template.box**2)
+    table = map_batches(scores, rotations, item_bytes=50 * box**2)
     _, best = jax.lax.top_k(table.max(axis=1), HOPS)
-    hops = turned.take(best)
-    return hops._replace(position_px=hops.position_px + shifts_px[jnp.argmax(table[best], axis=1)])
+    offsets_A = jnp.full(HOPS, start.defocus_offset_A)
+    return Placement(positions_px[table[best].argmax(axis=1)], rotations[best], offsets_A)

@@ -1,0 +1,54 @@
+"""Compare the three ways to score a micrograph with known targets.
+
+The exhaustive maps are compared with the reference form's on a coarse grid. With --recall, the
+default is compared with the exhaustive search on the full grid, which wants a GPU.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from matching import pair_up, read_places
+
+from jaxem.io import read_map, read_micrographs
+from jaxem.match import match
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", type=Path, required=True, help="has micrographs.star, template.mrc and truth.star"
+    )
+    parser.add_argument("--step", type=float, default=15, help="of the coarse grid, in degrees")
+    parser.add_argument("--recall", action="store_true")
+    options = parser.parse_args()
+    micrograph = read_micrographs(options.data / "micrographs.star").load(0)
+    volume, _ = read_map(options.data / "template.mrc")
+
+    if not options.recall:
+        steps = {"view_step_deg": options.step, "inplane_step_deg": options.step}
+        maps = [
+            match(micrograph, volume, method=m, **steps).maps for m in ("exhaustive", "reference")
+        ]
+        for name in ("snr", "z_score", "mean", "deviation"):
+            print(f"{name}: {np.corrcoef([getattr(one, name).ravel() for one in maps])[0, 1]:.4f}")
+        return
+
+    truth, hits = read_places(options.data / "truth.star"), []
+    for method in ("screen", "exhaustive"):
+        candidates, _, threshold, _ = match(micrograph, volume, method=method)
+        positions = candidates.positions_px[candidates.detected]
+        partner = pair_up((truth[0][:1], positions), truth, 5)
+        hits.append(partner >= 0)
+        print(
+            f"{method}: {hits[-1].sum()} of {len(partner)} targets, and "
+            f"{len(positions) - hits[-1].sum()} false. Their median SNR is "
+            f"{np.median(candidates.snr[partner[hits[-1]]]):.2f}, and the threshold {threshold:.2f}."
+        )
+    print(
+        f"The screen finds {np.sum(hits[0] & hits[1])} of the exhaustive search's {hits[1].sum()}."
+    )
+
+
+if __name__ == "__main__":
+    main()
