@@ -6,7 +6,7 @@ import mrcfile
 import numpy as np
 import pytest
 
-from jaxem.io import read_particles
+from jaxem.io import read_particles, read_star, write_mrc, write_star
 from jaxem.maps import docked_correlation, fourier_correlation
 
 
@@ -135,3 +135,33 @@ def test_demo_finds_the_phantom(tmp_path):
 def test_help_does_not_import_jax():
     code = "import sys, jaxem.cli; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_match_resumes_and_feeds_extract_which_feeds_reconstruct(tmp_path):
+    succeed("simulate --make montage --pixel-size 7 --cells 8 --snr 40 --out sim", cwd=tmp_path)
+    blocks = read_star(tmp_path / "sim/micrographs.star")
+    rows = {label: column.repeat(2) for label, column in blocks["micrographs"].items()}
+    rows["rlnMicrographName"][0] = "blank.mrc"
+    write_mrc(tmp_path / "sim/blank.mrc", np.ones((70, 90)), 7)
+    write_star(tmp_path / "sim/micrographs.star", blocks | {"micrographs": rows})
+
+    command = (
+        "match sim/micrographs.star sim/template.mrc --view-step 12 --inplane-step 12 --out run"
+    )
+    printed = succeed(command, cwd=tmp_path)
+    assert "to search: 2 of 2. Estimated time: 0:" in printed
+    assert "Left out: 1 blank" in printed
+    assert "Detections: 64 of" in printed
+    assert (tmp_path / "run/report.html").read_text().count("data:image/png") == 3
+    first = (tmp_path / "run/matches.star").read_text()
+
+    for name in ("summary.json", "report.html", "matches.star", "candidates.star"):
+        (tmp_path / "run" / name).unlink()  # As a killed run leaves the folder.
+    assert "other input or options" in jaxem(command, "--b-factor 9", cwd=tmp_path).stderr
+    assert "to search: 1 of 2" in succeed(command, cwd=tmp_path)
+    assert (tmp_path / "run/matches.star").read_text() == first
+
+    template = mrcfile.read(tmp_path / "sim/template.mrc")
+    succeed(f"extract run/matches.star --box {len(template)} --out stack", cwd=tmp_path)
+    succeed("reconstruct stack/particles.star --out map", cwd=tmp_path)
+    assert fourier_correlation(mrcfile.read(tmp_path / "map/map_1.mrc"), template)[1:9].min() > 0.9

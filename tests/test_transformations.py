@@ -105,6 +105,7 @@ ARGUMENTS = {
     imaging.oversampled_spectrum: (VOLUME,),
     imaging.particle_weights: (imaging.Fit(real(9), real(9), real(9, 6)), real(6)),
     imaging.peak_correlation: (*HARMONICS, 12),
+    imaging.disc_image: (complex_(POINTS), BOX),
     imaging.phasor: (real(5),),
     imaging.polar_nudft: (IMAGE, 4, 8),
     imaging.project: (VOLUME, ROTATION),

@@ -11,6 +11,7 @@ from jaxem.match.search import Search
 
 # A square root would suit Gaussian clutter. Real molecules resemble each other more than that.
 _DISCOUNT_POWER = 0.7
+_PLAIN_CLUTTER, _BESIDE_RADII = 0.8, 1.3
 # In SNR. Each further test lets more noise through, so it must earn its place.
 _LEAST_GAIN, _LEAST_GAIN_BY_BLUR = 0.7, 0.3
 _B_FACTORS_A2 = (0, 100, 300, 800)
@@ -23,26 +24,37 @@ def explain_away(
     placements: Placement,
     snr: Float[np.ndarray, " count"],
     threshold: float,
-    known: Bool[np.ndarray, " count"] | None = None,
+    sharp: Bool[np.ndarray, " count"],
+    known: Bool[np.ndarray, " count"],
 ) -> Bool[np.ndarray, " count"]:
     """Which candidates pass once stronger neighbours and clutter are allowed for.
 
-    They are taken from the strongest down, and each that passes is subtracted from the image.
-    Those that are `known` to be targets go first.
+    The `known` targets go first, and then the rest from the strongest down. Each that passes is
+    subtracted from the image. On or beside plain clutter, only the `sharp` can pass.
     """
-    filtered, template = landscape.filtered, landscape.template
-    image = np.asarray(filtered.flipped)
-    detected = np.zeros(len(snr), bool) if known is None else known.copy()
-    explained, box = np.zeros_like(image), template.box
-    for index in np.lexsort([-snr, ~detected])[: np.sum(detected | (snr > threshold))]:
+    filtered, template, detected = landscape.filtered, landscape.template, known.copy()
+    image, box = np.asarray(filtered.flipped), template.box
+    explained, cluttered = np.zeros_like(image), np.zeros_like(known)
+    for index in np.lexsort([-snr, ~known])[: np.sum(known | (snr > threshold))]:
+        if cluttered[index] and not sharp[index]:
+            continue
         placement = placements.take(index)
         particle = np.asarray(flipped_particle(template, filtered.transfer, placement))
         x, y = np.rint(placement.position_px).astype(int)
         patch = np.s_[y : y + box, x : x + box]
         own_snr = snr[index] - np.sum(explained[patch] * particle)
-        discount = clutter_discount(image[patch] - explained[patch], particle, template.radius_px)
-        if detected[index] or own_snr * discount**_DISCOUNT_POWER > threshold:
-            detected[index] = True
+        if not known[index] and own_snr > threshold:
+            discount = clutter_discount(
+                image[patch] - explained[patch], particle, template.radius_px
+            )
+            if discount < _PLAIN_CLUTTER and not sharp[index]:
+                distance_px = np.linalg.norm(
+                    placements.position_px - placement.position_px[None], axis=1
+                )
+                cluttered |= distance_px < _BESIDE_RADII * template.radius_px
+            else:
+                detected[index] = own_snr * discount**_DISCOUNT_POWER > threshold
+        if detected[index]:
             explained[patch] += own_snr * particle
     return detected
 
@@ -90,6 +102,7 @@ def detect(
     landscape: Landscape,
     placements: Placement,
     snr: Float[np.ndarray, " count"],
+    z_score: Float[np.ndarray, " count"],
     false_positives: float,
 ) -> Bool[np.ndarray, " count"]:
     """Which candidates are taken for the target.
@@ -99,11 +112,10 @@ def detect(
     judged again: against the noise between the detections, and with a template blurred to suit.
     """
     threshold = landscape.noise.threshold(false_positives)
-    detected = explain_away(landscape, placements, snr, threshold)
+    sharp = z_score > threshold
+    detected = explain_away(landscape, placements, snr, threshold, sharp, np.zeros_like(sharp))
     if better := _better_landscape(search, landscape, placements.take(detected), false_positives):
-        near = snr > threshold - _REACH
+        near, threshold = snr > threshold - _REACH, better.noise.threshold(false_positives)
         refined = better.refine(placements.take(near))
-        detected[near] = explain_away(
-            better, *refined, better.noise.threshold(false_positives), detected[near]
-        )
+        detected[near] = explain_away(better, *refined, threshold, sharp[near], detected[near])
     return detected

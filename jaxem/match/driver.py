@@ -98,7 +98,7 @@ def search_micrograph(
     moments = exact_moments(filtered, search, placements.position_px)
     mean, deviation = mean_and_deviation(moments)
     z_score = (snr - mean) / deviation
-    detected = detect(search, landscape, placements, snr, false_positives)
+    detected = detect(search, landscape, placements, snr, z_score, false_positives)
     candidates = Candidates(*placements, snr, z_score, neg_log_p_value(z_score, snr), detected)
     order = np.lexsort([-snr, ~detected])
     candidates = Candidates._make(field[order] for field in candidates)

@@ -14,7 +14,7 @@ LEVEL = 7.0
 
 
 def noise(generator, size, pixel_size_A, coloured):
-    """Coloured noise has a steep fall at low frequency, Thon rings, and a slope across the image."""
+    """Coloured noise falls steeply at low frequency, and has Thon rings and a slope."""
     defocus_A = generator.uniform(5000, 20000)
     ctf, image = CTF(defocus_A + 200, defocus_A - 200, 35.0), generator.normal(size=(size, size))
     if coloured:

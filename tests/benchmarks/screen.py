@@ -43,7 +43,7 @@ def main():
         print(
             f"{method}: {hits[-1].sum()} of {len(partner)} targets, and "
             f"{len(positions) - hits[-1].sum()} false. Their median SNR is "
-            f"{np.median(candidates.snr[partner[hits[-1]]]):.2f}, and the threshold {threshold:.2f}."
+            f"{np.median(candidates.snr[partner[hits[-1]]]):.2f}; threshold {threshold:.2f}."
         )
     print(
         f"The screen finds {np.sum(hits[0] & hits[1])} of the exhaustive search's {hits[1].sum()}."

@@ -1,0 +1,184 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from jaxem import geometry as g
+from jaxem import match as m
+from jaxem.imaging import CTF, Micrograph, evaluate_ctf
+from jaxem.match.blocks import Blocks
+from jaxem.match.tiles import choose_tiling
+from jaxem.simulate import simulate_montage
+
+BOX, PIXEL_A, WIDTH_PX = 32, 2.0, 0.9
+OPTICS = CTF(5200.0, 4800.0, 30.0)
+
+
+def beads(seed, count=60):
+    points = np.random.default_rng(seed).uniform(-11, 11, (4 * count, 3))
+    return points[np.linalg.norm(points, axis=1) < 11][:count]
+
+
+def gaussians(centres, shape):
+    """Beads in a map, or in closed form in its projection."""
+    grid = np.moveaxis(np.indices(shape)[::-1], 0, -1) - np.array(shape[::-1]) // 2
+    squares = (np.sum((grid - centre) ** 2, axis=-1) for centre in centres)
+    return sum(np.exp(-square / (2 * WIDTH_PX**2)) for square in squares).astype(np.float32)
+
+
+VOLUME = gaussians(beads(0), (BOX,) * 3)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """Eight targets and eight heavier decoys, in an image that is not square."""
+    decoy = 1.6 * gaussians(beads(1), (BOX,) * 3)
+    micrograph, truth = simulate_montage(
+        VOLUME, PIXEL_A, cells=4, cell_px=48, ctf=OPTICS, snr=16, decoy=decoy, defocus_spread_A=500
+    )
+    return micrograph._replace(image=100 + 7 * micrograph.image[:, :187]), truth
+
+
+@pytest.fixture(scope="module")
+def matches(scene):
+    return m.match(scene[0], VOLUME, defocus_range_A=600, view_step_deg=12, inplane_step_deg=10)
+
+
+@pytest.fixture(scope="module")
+def coarse(scene):
+    steps = {"view_step_deg": 35, "inplane_step_deg": 25}
+    search = m.prepare_search(VOLUME, scene[0], defocus_range_A=200, method="exhaustive", **steps)
+    filtered, shape = m.filter_micrograph(scene[0], search.template.box), scene[0].image.shape
+    return search, filtered, m.reference_scores(filtered, search.template, search.grid, shape)
+
+
+def test_correlation_is_the_papers_with_projections_in_closed_form(scene, coarse):
+    image, (search, filtered, _) = scene[0].image, coarse
+    rotation = g.euler_to_matrix(np.array([20.0, 70, -110]))
+    k = np.array(np.meshgrid(*map(np.fft.fftfreq, image.shape[::-1])))
+    ring = np.rint(40 * np.hypot(*k)).astype(int)
+    spectrum = np.fft.fft2(image.mean() - image)
+    power = ndimage.mean(np.abs(spectrum) ** 2, ring, np.arange(ring.max() + 1))
+    whitening = power[ring] ** -0.5 * (ring > 0)
+    projection = np.fft.ifftshift(gaussians((beads(0) @ np.array(rotation).T)[:, :2], image.shape))
+    ctf = np.array(evaluate_ctf(CTF(5500.0, 5100.0, 30.0), k / PIXEL_A))
+    y, t = (
+        x / np.fft.ifft2(x).std()
+        for x in (whitening * spectrum, whitening * ctf * np.fft.fft2(projection))
+    )
+    expected = np.fft.ifft2(y * t.conj()).real[20:-20, 20:-20] / np.sqrt(image.size)
+    found = jax.jit(m.correlation_map)(filtered, search.template, rotation, 300.0)
+    assert np.std(found[20 : len(image) - 20, 20:167] - expected) < 0.12 * expected.std()
+
+
+def test_scores_of_coloured_noise_have_unit_variance_despite_bad_pixels(rng, coarse):
+    template = coarse[0].template
+    image = rng.normal(size=(192, 187)) + 8 * ndimage.gaussian_filter(
+        rng.normal(size=(192, 187)), 2
+    )
+    image += np.linspace(0, 5, 187)
+    image[5, 7], image[90, 90], image[30, 100] = np.nan, 1e9, 1e3
+    filtered = m.filter_micrograph(Micrograph(image, PIXEL_A, OPTICS), template.box)
+    for rotation in g.random_rotations(jax.random.key(0), 3):
+        scores = jax.jit(m.correlation_map)(filtered, template, rotation, 0.0)[16:176, 16:171]
+        assert float(scores.std()) == pytest.approx(1, abs=0.05)
+
+
+def test_compressed_maps_are_the_references_across_tiles(scene, coarse):
+    (search, filtered, reference), shape = coarse, scene[0].image.shape
+    box, size = search.template.box, search.basis.size
+    tiling = choose_tiling(shape, box, 1.0, size, search.grid.orientations, 16 * size * 100**2)
+    assert tiling.counts(shape) == [2, 2]
+    scores = m.compressed_scores(filtered, search.basis, box, search.grid, tiling, shape)
+    ours, expected = scores.maps(shape), reference.maps(shape)
+    for name in ("snr", "mean", "deviation", "z_score"):
+        one, other = getattr(ours, name), getattr(expected, name)
+        assert np.corrcoef(one.ravel(), other.ravel())[0, 1] > 0.98, name
+        assert one.mean() == pytest.approx(other.mean(), abs=0.02), name
+    assert np.mean(np.all(np.equal(ours[4:], expected[4:]), axis=0)) > 0.8
+
+
+def test_moments_at_a_few_places_are_the_references(rng, coarse):
+    search, filtered, reference = coarse
+    places = rng.integers(10, 175, (40, 2))
+    moments = m.exact_moments(filtered, search, places[:, ::-1].astype("f"))
+    np.testing.assert_allclose(moments, reference.moments[*places.T], atol=0.06, rtol=0.03)
+
+
+def test_an_accelerators_padded_half_precision_blocks_find_the_same_scores(rng):
+    features, weights = (
+        rng.normal(size=(n, 11, 5, 2)).astype("f").view("F")[..., 0] for n in (24, 29)
+    )
+    best = jax.jit(m.best_orientations, static_argnums=(2, 3))
+    exact, halved = (
+        best(features, weights, 30, blocks)[0].max(axis=1)
+        for blocks in (Blocks(8, 4, 1, jnp.float32), Blocks(8, 4, 8, jnp.float16))
+    )
+    np.testing.assert_allclose(halved, exact, rtol=3e-3)
+
+
+def test_targets_are_found_with_pose_and_defocus_and_decoys_are_not(scene, matches):
+    truth, found = scene[1], matches.candidates
+    positions, rotations, offsets_A = (field[truth.is_target] for field in truth[:3])
+    assert found.detected.tolist() == [True] * 8 + [False] * (len(found.snr) - 8)
+    assert np.sum(found.snr[8:] > matches.threshold) >= 4, "The decoys must fool the SNR."
+    nearest = np.linalg.norm(positions[:, None] - found.positions_px[:8], axis=2).argmin(axis=1)
+    np.testing.assert_allclose(found.positions_px[nearest], positions, atol=0.4)
+    assert jax.vmap(g.angle_between_deg)(found.rotations[nearest], rotations).max() < 5
+    assert np.std(found.defocus_offsets_A[nearest] - offsets_A) < 0.5 * offsets_A.std()
+    x, y = np.rint(found.positions_px[0]).astype(int)
+    assert matches.maps.snr[y, x] == matches.maps.snr.max() == found.snr[0]
+
+
+def test_the_screens_candidates_carry_exact_scores(matches, coarse):
+    (search, filtered, _), found = coarse, matches.candidates
+    for position, rotation, offset_A, snr in list(zip(*found[:4], strict=True))[::7]:
+        scores = jax.jit(m.correlation_map)(filtered, search.template, rotation, offset_A)
+        moved = ndimage.fourier_shift(np.fft.fft2(np.asarray(scores)), -position[::-1])
+        assert np.fft.ifft2(moved)[0, 0].real == pytest.approx(snr, rel=0.015)
+
+
+def test_noise_peaks_are_counted_as_in_a_simulated_field(rng):
+    width = 3.0
+    field = ndimage.gaussian_filter(rng.normal(size=(2048, 2048)), width, mode="wrap")
+    field /= field.std()
+    # Correlation falls as exp(−r² / 4w²), and no pose or defocus changes it.
+    curvature = np.diag([1 / (2 * width**2)] * 2 + [0] * 4)[None]
+    noise = m.NoisePeaks.of(curvature, field.size, 1, 0)
+    heights = field[*m.local_maxima(field, 1, 0).T]
+    assert np.sum(heights > 3) == pytest.approx(noise.expected_above(3.0), rel=0.15)
+    assert noise.expected_above(noise.threshold(0.2)) == pytest.approx(0.2, rel=0.01)
+
+
+def test_peaks_keep_apart_and_off_the_border():
+    values = np.zeros((20, 30))
+    values[1, 10], values[3, 10], values[10, 10], values[10, 12], values[10, 20] = 9, 8, 5, 6, 4
+    peaks = m.local_maxima(values, 2, 2)
+    assert peaks[values[*peaks.T] > 0].tolist() == [[10, 12], [10, 20]]
+    line = np.array([[0, 0], [2, 0], [4, 0], [9, 0]])
+    assert m.best_apart(line, np.array([3, 2, 1, 4]), 3).tolist() == [3, 0, 2]
+
+
+def test_symmetry_narrows_the_search_unless_the_template_lacks_it(scene):
+    steps = {"view_step_deg": 35, "inplane_step_deg": 25, "method": "exhaustive"}
+    dimer = gaussians(np.vstack([beads(0), beads(0) * [-1, -1, 1]]), (BOX,) * 3)
+    assert len(m.prepare_search(dimer, scene[0], symmetry="C2", **steps).grid.views) == 9
+    with pytest.raises(ValueError, match="lacks C2 symmetry"):
+        m.prepare_search(dimer.T, scene[0], symmetry="C2", **steps)
+
+
+@pytest.mark.parametrize(
+    ("image", "volume", "options", "message"),
+    [
+        (np.ones((99, 99)), VOLUME, {}, "blank"),
+        (np.eye(20), VOLUME, {}, "at least the template"),
+        (np.eye(99), VOLUME[1:], {}, "cube of even size"),
+        (np.eye(99), 0 * VOLUME, {}, "template is blank"),
+        (np.eye(99), VOLUME, {"view_step_deg": 0.01}, "Angular steps"),
+        (np.eye(99), VOLUME, {"defocus_range_A": 1e6}, "planes"),
+    ],
+)
+def test_bad_input_is_refused(image, volume, options, message):
+    with pytest.raises(ValueError, match=message):
+        m.match(Micrograph(image, PIXEL_A, OPTICS), volume, **options)
