@@ -28,6 +28,7 @@ def gaussians(centres, shape):
 
 
 VOLUME = gaussians(beads(0), (BOX,) * 3)
+NOISE = np.random.default_rng(0).normal(size=(99, 99))
 
 
 @pytest.fixture(scope="module")
@@ -72,17 +73,42 @@ def test_correlation_is_the_papers_with_projections_in_closed_form(scene, coarse
     assert np.std(found[20 : len(image) - 20, 20:167] - expected) < 0.12 * expected.std()
 
 
-def test_scores_of_coloured_noise_have_unit_variance_despite_bad_pixels(rng, coarse):
+def test_scores_of_coloured_noise_have_unit_variance_despite_bad_pixels_and_a_mask(rng, coarse):
     template = coarse[0].template
     image = rng.normal(size=(192, 187)) + 8 * ndimage.gaussian_filter(
         rng.normal(size=(192, 187)), 2
     )
     image += np.linspace(0, 5, 187)
-    image[5, 7], image[90, 90], image[30, 100] = np.nan, 1e9, 1e3
+    image[:, 100:140] = 30
+    image[5, 7], image[90, 90], image[30, 70] = np.nan, 1e9, 1e3
     filtered = m.filter_micrograph(Micrograph(image, PIXEL_A, OPTICS), template.box)
     for rotation in g.random_rotations(jax.random.key(0), 3):
-        scores = jax.jit(m.correlation_map)(filtered, template, rotation, 0.0)[16:176, 16:171]
+        scores = jax.jit(m.correlation_map)(filtered, template, rotation, 0.0)[16:176, 16:85]
         assert float(scores.std()) == pytest.approx(1, abs=0.05)
+
+
+def test_a_low_passed_or_nearly_noiseless_image_keeps_its_targets(scene, coarse):
+    (micrograph, truth), template = scene, coarse[0].template
+    k = np.hypot(*np.meshgrid(*map(np.fft.fftfreq, micrograph.image.shape[::-1])))
+    cut = np.fft.ifft2(np.fft.fft2(micrograph.image) * (k < 0.35)).real
+    # The same seed gives the same particles.
+    clean, _ = simulate_montage(
+        VOLUME, PIXEL_A, cells=4, cell_px=48, ctf=OPTICS, snr=1000, defocus_spread_A=500
+    )
+    x, y = np.rint(truth.positions_px[5]).astype(int)
+
+    def score(image):
+        filtered = m.filter_micrograph(micrograph._replace(image=image), template.box)
+        pose = truth.rotations[5], truth.defocus_offsets_A[5]
+        return jax.jit(m.correlation_map)(filtered, template, *pose)[y, x]
+
+    assert score(cut) > 0.9 * score(micrograph.image)
+    assert score(clean.image[:, :187]) > 2 * score(micrograph.image)
+
+
+def test_noise_in_a_maps_solvent_leaves_its_size_alone(rng):
+    noisy = np.pad(VOLUME, 16) + rng.normal(0, 0.01 * VOLUME.max(), (2 * BOX,) * 3)
+    assert m.Template.from_map(noisy).radius_px == pytest.approx(12, abs=1)
 
 
 def test_compressed_maps_are_the_references_across_tiles(scene, coarse):
@@ -146,16 +172,16 @@ def test_noise_peaks_are_counted_as_in_a_simulated_field(rng):
     # Correlation falls as exp(−r² / 4w²), and no pose or defocus changes it.
     curvature = np.diag([1 / (2 * width**2)] * 2 + [0] * 4)[None]
     noise = m.NoisePeaks.of(curvature, field.size, 1, 0)
-    heights = field[*m.local_maxima(field, 1, 0).T]
+    heights = field[*m.local_maxima(field, 1).T]
     assert np.sum(heights > 3) == pytest.approx(noise.expected_above(3.0), rel=0.15)
     assert noise.expected_above(noise.threshold(0.2)) == pytest.approx(0.2, rel=0.01)
 
 
-def test_peaks_keep_apart_and_off_the_border():
+def test_peaks_keep_apart():
     values = np.zeros((20, 30))
     values[1, 10], values[3, 10], values[10, 10], values[10, 12], values[10, 20] = 9, 8, 5, 6, 4
-    peaks = m.local_maxima(values, 2, 2)
-    assert peaks[values[*peaks.T] > 0].tolist() == [[10, 12], [10, 20]]
+    peaks = m.local_maxima(values, 2)
+    assert peaks[values[*peaks.T] > 0].tolist() == [[1, 10], [10, 12], [10, 20]]
     line = np.array([[0, 0], [2, 0], [4, 0], [9, 0]])
     assert m.best_apart(line, np.array([3, 2, 1, 4]), 3).tolist() == [3, 0, 2]
 
@@ -172,11 +198,12 @@ def test_symmetry_narrows_the_search_unless_the_template_lacks_it(scene):
     ("image", "volume", "options", "message"),
     [
         (np.ones((99, 99)), VOLUME, {}, "blank"),
-        (np.eye(20), VOLUME, {}, "at least the template"),
-        (np.eye(99), VOLUME[1:], {}, "cube of even size"),
-        (np.eye(99), 0 * VOLUME, {}, "template is blank"),
-        (np.eye(99), VOLUME, {"view_step_deg": 0.01}, "Angular steps"),
-        (np.eye(99), VOLUME, {"defocus_range_A": 1e6}, "planes"),
+        (np.eye(99), VOLUME, {}, "blank"),
+        (NOISE[:20], VOLUME, {}, "at least the template"),
+        (NOISE, VOLUME[1:], {}, "cube of even size"),
+        (NOISE, 0 * VOLUME, {}, "template is blank"),
+        (NOISE, VOLUME, {"view_step_deg": 0.01}, "Angular steps"),
+        (NOISE, VOLUME, {"defocus_range_A": 1e6}, "planes"),
     ],
 )
 def test_bad_input_is_refused(image, volume, options, message):

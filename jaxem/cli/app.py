@@ -230,7 +230,9 @@ def match(
             callback=positive, metavar="N", help="Detections that noise may give per micrograph."
         ),
     ] = 0.2,
-    maps: Annotated[bool, Option(help="Write the score and pose maps.")] = True,
+    maps: Annotated[
+        bool, Option(help="Write maps of scores and poses, rough unless --exhaustive.")
+    ] = True,
     pixel_size: PixelSize = None,
     ctffind: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="CTFFIND's summary of one MRC file.")

@@ -27,6 +27,7 @@ from jaxem.match import (
     Matches,
     ScoreMaps,
     Search,
+    Template,
     check_shape,
     estimate_seconds,
     is_blank,
@@ -37,7 +38,9 @@ from jaxem.parallel import progress_between
 from jaxem.report import matching_sections
 
 _MATCHES, _CANDIDATES, _KEPT = "matches.star", "candidates.star", "micrographs"
+_SAVED = "matches.npz"
 _PICTURES = 4
+_OFF_CENTRE_RADII = 0.15
 _OPTICS = {
     "defocus": "defocus_u_A",
     "defocus_v": "defocus_v_A",
@@ -82,27 +85,31 @@ def _finished(folders: list[Path], requests: list[str], overwrite: bool) -> dict
     """What an earlier run of the same search left."""
     finished = {}
     for index, (folder, request) in enumerate(zip(folders, requests, strict=True)):
-        if (path := folder / "matches.npz").exists():
+        if not (path := folder / _SAVED).exists():
+            continue
+        try:
             matches, answered = load_matches(path)
-            if answered == request:
-                finished[index] = matches
-            elif not overwrite:
-                raise FileExistsError(
+            if answered != request:
+                raise ValueError(
                     f"{folder} holds a search with other input or options. "
                     "Choose another --out, or pass --overwrite."
                 )
+            finished[index] = matches
+        except ValueError:
+            if not overwrite:
+                raise
     return finished
 
 
 def _keep(folder: Path, matches: Matches, request: str, pixel_size_A: float) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "matches.npz").unlink(missing_ok=True)  # It comes last, and marks the maps as whole.
+    (folder / _SAVED).unlink(missing_ok=True)  # It comes last, and marks the maps as whole.
     for name in ScoreMaps._fields:
         if matches.maps:
             write_mrc(folder / f"{name}.mrc", getattr(matches.maps, name), pixel_size_A)
         else:
             (folder / f"{name}.mrc").unlink(missing_ok=True)
-    save_matches(folder / "matches.npz", matches, request)
+    save_matches(folder / _SAVED, matches, request)
 
 
 def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> Search:
@@ -131,6 +138,27 @@ def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> 
     return search
 
 
+def _announce(search: Search, shapes: list[tuple[int, int]], count: int, maps: bool) -> None:
+    duration = timedelta(seconds=round(estimate_seconds(search, shapes)))
+    print(
+        f"Micrographs to search: {len(shapes):,} of {count:,}. Estimated time: {duration}",
+        flush=True,
+    )
+    maps_GB = 4e-9 * len(ScoreMaps._fields) * sum(rows * columns for rows, columns in shapes)
+    if maps and maps_GB > 1:
+        print(f"Their maps will take {maps_GB:,.0f} GB. --no-maps leaves them out.", flush=True)
+
+
+def _describe(template: Template, pixel_size_A: float) -> str:
+    text = f"{2 * template.radius_px * pixel_size_A:.0f} Å across"
+    if template.offset_px > _OFF_CENTRE_RADII * template.radius_px:
+        text += (
+            f". Coordinates mark the centre of its box, {template.offset_px * pixel_size_A:.0f} Å "
+            "from that of the molecule. A centred map is also faster"
+        )
+    return text
+
+
 def _record(run: Run, files: MicrographFile, search: Search, results: dict[int, Matches]) -> None:
     found = {index: matches.candidates for index, matches in sorted(results.items())}
     write_matches(run.folder / _MATCHES, files, found, only_detected=True)
@@ -155,13 +183,15 @@ def _record(run: Run, files: MicrographFile, search: Search, results: dict[int, 
         "left_out": blank,
     }
     run.facts["Micrographs"] = f"{len(results):,} at {files.pixel_size_A:g} Å a pixel"
+    run.facts["Template"] = _describe(search.template, files.pixel_size_A)
     if blank:
         run.facts["Left out"] = f"{len(blank):,} blank, such as {blank[0]}"
     run.facts["Detections"] = f"{detections:,} of {len(joined.snr):,} candidates"
     run.facts["SNR threshold"] = f"{threshold:.2f}"
-    if not detections:
-        run.facts["If you expected some"] = (
-            "Check the pixel sizes, the defocus, the template's hand, and that protein is dark."
+    if detections <= len(results):
+        run.facts["If you expected more"] = (
+            "Check the pixel sizes, the defocus and its sign, the template's hand, "
+            "and that protein is dark."
         )
     shown = list(found)[:: -(-len(found) // _PICTURES)]
     run.sections += matching_sections(
@@ -188,17 +218,10 @@ def run_match(
     named = {"micrographs": str(micrographs.resolve()), "template": str(template.resolve())}
     inputs, outputs = [*files.paths, template], [_MATCHES, _CANDIDATES]
     with start_run("match", named | options, inputs, out, outputs, overwrite) as run:
-        results, search = (
-            _finished(folders, requests, overwrite),
-            _prepare(files, template, options),
-        )
+        results = _finished(folders, requests, overwrite)
+        search = _prepare(files, template, options)
         waiting = [index for index in range(len(files)) if index not in results]
-        seconds = estimate_seconds(search, (files.shapes[index] for index in waiting))
-        print(
-            f"Micrographs to search: {len(waiting):,} of {len(files):,}. "
-            f"Estimated time: {timedelta(seconds=round(seconds))}",
-            flush=True,
-        )
+        _announce(search, [files.shapes[index] for index in waiting], len(files), options["maps"])
         with show_progress() as progress:
             for done, index in enumerate(waiting):
                 if is_blank((micrograph := files.load(index)).image):

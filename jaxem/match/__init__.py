@@ -5,13 +5,14 @@ from jaxem.match.blocks import best_orientations
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.clutter import clutter_discount
 from jaxem.match.compressed import compressed_scores, tile_features
+from jaxem.match.defects import is_blank
 from jaxem.match.detection import detect, explain_away
 from jaxem.match.driver import match, score_lattice, search_micrograph
 from jaxem.match.estimate import estimate_seconds
 from jaxem.match.exact import Patch, Placement, exact_score
 from jaxem.match.extraction import extract_boxes
 from jaxem.match.extremes import GEV, false_positive_threshold, fit_gev, gev_threshold
-from jaxem.match.filtering import FilteredMicrograph, check_shape, filter_micrograph, is_blank
+from jaxem.match.filtering import FilteredMicrograph, check_shape, filter_micrograph
 from jaxem.match.grid import PoseGrid
 from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
@@ -33,7 +34,7 @@ from jaxem.match.scores import LatticeScores
 from jaxem.match.search import Search, prepare_search
 from jaxem.match.template import Template
 from jaxem.match.threshold import NoisePeaks
-from jaxem.match.whitening import Transfer, whitening_filter
+from jaxem.match.whitening import Transfer, radial_power, whitening_filters
 
 __all__ = [
     "GEV",
@@ -82,6 +83,7 @@ __all__ = [
     "peak_curvatures",
     "prepare_search",
     "quantile_normalise",
+    "radial_power",
     "reference_scores",
     "refine_placement",
     "refined_maxima",
@@ -92,5 +94,5 @@ __all__ = [
     "survey_landscape",
     "tile_features",
     "unit_weights",
-    "whitening_filter",
+    "whitening_filters",
 ]

@@ -31,18 +31,18 @@ def _highest(values: Float[np.ndarray, " all"], count: int) -> Int[np.ndarray, "
     )
 
 
-def seed_points(scores: LatticeScores, border_px: float, count: int) -> Int[np.ndarray, "count 3"]:
+def seed_points(scores: LatticeScores, count: int) -> Int[np.ndarray, "count 3"]:
     """(row, column, sector) of the maximum of each neighbourhood, and of the highest small peaks.
 
     A target inflates its own σ, so the SNR ranks it better than z does. But clutter can take up
     all the highest SNRs, so some peaks are chosen by z.
     """
     mean, deviation = mean_and_deviation(scores.moments)
-    border, radius = (ceil(length / scores.spacing_px) for length in (border_px, PEAK_RADIUS_PX))
-    wide = local_maxima((scores.snr.max(axis=2) - mean) / deviation, radius, border)
+    radius = ceil(PEAK_RADIUS_PX / scores.spacing_px)
+    wide = local_maxima((scores.snr.max(axis=2) - mean) / deviation, radius)
     wide = np.column_stack([wide, scores.snr[*wide.T].argmax(axis=1)])
 
-    small = local_maxima(scores.snr, 1, border)
+    small = local_maxima(scores.snr, 1)
     snr = scores.snr[*small.T]
     z_score = (snr - mean[*small.T[:2]]) / deviation[*small.T[:2]]
     chosen = np.append(_highest(snr, count), _highest(z_score, count // 4))
@@ -69,7 +69,7 @@ def refined_maxima(
     template, lattice_points = landscape.template, scores.moments.size // 2
     per_point = scores.grid.poses / (_SCORES_PER_SEED_PIXEL * template.box**2)
     count = ceil(lattice_points * min(per_point, 1 / _LEAST_POINTS_PER_SEED))
-    points = seed_points(scores, template.border_px, count)
+    points = seed_points(scores, count)
     seeds = Placement(
         np.float32(points[:, 1::-1] * scores.spacing_px),
         map_chunks(_to_matrices, scores.grid.angles_deg(scores.orientation[*points.T]), 36),

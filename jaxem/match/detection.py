@@ -61,8 +61,7 @@ def explain_away(
 
 def _background(landscape: Landscape, positions_px: Float[np.ndarray, "count 2"]) -> np.ndarray:
     """1 on the micrograph, and 0 on the particles, in the layout of the filtered images."""
-    box, background = landscape.template.box, np.zeros(landscape.filtered.flipped.shape, "f")
-    background[box // 2 :, box // 2 :][*map(slice, landscape.shape)] = 1
+    box, background = landscape.template.box, np.array(landscape.filtered.measured, np.float32)
     hole = 1 - particle_window(box, landscape.template.radius_px)
     for x, y in np.rint(positions_px).astype(int):
         background[y : y + box, x : x + box] *= hole
@@ -74,11 +73,8 @@ def _better_landscape(
 ) -> Landscape | None:
     """The filter that lifts these particles furthest over its threshold, if by a clear gain."""
     background = _background(landscape, found.position_px)
-    if (
-        not _BACKGROUND_SHARES[0]
-        < background.sum() / np.prod(landscape.shape)
-        < _BACKGROUND_SHARES[1]
-    ):
+    share = background.sum() / np.count_nonzero(np.asarray(landscape.filtered.measured))
+    if not _BACKGROUND_SHARES[0] < share < _BACKGROUND_SHARES[1]:
         return None
     sample = found.take(np.unique(np.arange(_SAMPLE) * len(found.position_px) // _SAMPLE))
 

@@ -11,6 +11,7 @@ from jaxem.imaging import Micrograph
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.compressed import compressed_scores
 from jaxem.match.detection import detect
+from jaxem.match.estimate import SCORING_SHARE
 from jaxem.match.filtering import FilteredMicrograph, filter_micrograph
 from jaxem.match.landscape import survey_landscape
 from jaxem.match.local import exact_moments
@@ -23,7 +24,6 @@ from jaxem.match.search import Search, prepare_search
 from jaxem.parallel import Progress, map_chunks, progress_between, silent
 
 FALSE_POSITIVES = 0.2
-_SCORING_SHARE = 0.75
 _to_angles = jax.jit(jax.vmap(matrix_to_euler))
 
 
@@ -67,7 +67,7 @@ def _maps(
         )
         x, y = np.rint(found.positions_px).astype(int).T
         for field, values in zip(maps, exact, strict=True):
-            field[y.clip(0, shape[0] - 1), x.clip(0, shape[1] - 1)] = values
+            field[y, x] = values
     return maps
 
 
@@ -89,19 +89,23 @@ def search_micrograph(
     if not false_positives > 0:
         raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
     filtered = filter_micrograph(micrograph, template.box)
-    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, _SCORING_SHARE))
+    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, SCORING_SHARE))
 
     landscape = survey_landscape(search, filtered, shape)
     placements, snr = refined_maxima(
-        landscape, scores, progress_between(progress, _SCORING_SHARE, 1)
+        landscape, scores, progress_between(progress, SCORING_SHARE, 1)
     )
     moments = exact_moments(filtered, search, placements.position_px)
     mean, deviation = mean_and_deviation(moments)
     z_score = (snr - mean) / deviation
     detected = detect(search, landscape, placements, snr, z_score, false_positives)
-    candidates = Candidates(*placements, snr, z_score, neg_log_p_value(z_score, snr), detected)
+
+    # Peaks at the edge have kept their flanks from passing for particles, and are now dropped.
     order = np.lexsort([-snr, ~detected])
-    candidates = Candidates._make(field[order] for field in candidates)
+    order = order[landscape.is_clear(placements.position_px[order])]
+    snr, z_score = snr[order], z_score[order]
+    neg_log_p = neg_log_p_value(z_score, snr)
+    candidates = Candidates(*placements.take(order), snr, z_score, neg_log_p, detected[order])
     score_maps = _maps(search, scores, shape, candidates, moments[order]) if maps else None
     return Matches(
         candidates, score_maps, landscape.noise.threshold(false_positives), landscape.noise

@@ -11,8 +11,9 @@ from jaxem.match.blocks import device_blocks, view_peaks
 from jaxem.match.search import Search
 
 _REPEATS = 5
-# Refinement takes about half as long as scoring, and compilation about this long.
-_WITH_REFINEMENT, _COMPILATION_S = 1.5, 12
+_COMPILATION_S = 12
+SCORING_SHARE = 0.7
+"""Of the time for a micrograph. Refinement takes the rest."""
 
 
 def estimate_seconds(search: Search, shapes: Iterable[tuple[int, ...]]) -> float:
@@ -30,4 +31,4 @@ def estimate_seconds(search: Search, shapes: Iterable[tuple[int, ...]]) -> float
         count * search.tiling(shape).cost(shape, search.basis.size, grid.orientations)
         for shape, count in Counter(shapes).items()
     )
-    return _COMPILATION_S + _WITH_REFINEMENT * score_s * plane_scores * len(grid.defocus_offsets_A)
+    return _COMPILATION_S + score_s * plane_scores * len(grid.defocus_offsets_A) / SCORING_SHARE

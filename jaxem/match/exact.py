@@ -107,9 +107,7 @@ def flipped_particle(
     template: Template, transfer: Transfer, placement: Placement
 ) -> Float[Array, "box box"]:
     """A particle of unit SNR, as its patch of `FilteredMicrograph.flipped` would show it."""
-    box, spectrum = (
-        template.box,
-        unit_spectrum(template, transfer, placement, jnp.rint(placement.position_px)),
-    )
+    box = template.box
+    spectrum = unit_spectrum(template, transfer, placement, jnp.rint(placement.position_px))
     sign = jnp.sign(transfer.at(disc_frequencies_per_px(box), 0))
     return disc_image(sign * spectrum, box) / (box * jnp.sqrt(2))

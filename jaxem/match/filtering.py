@@ -8,24 +8,25 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxem.geometry import Scalar
 from jaxem.imaging import CTF, Micrograph, fast_box
+from jaxem.match.defects import is_blank, measured_pixels, standardise
 from jaxem.match.whitening import (
     CORNER_PER_PX,
     Transfer,
     filter_at,
     plane_frequencies,
-    whitening_filter,
+    radial_power,
+    whitening_filters,
 )
 
-_OUTLIER_DEVIATIONS = 5
-_MOST_FURTHER = 4
+_LEAST_BACKGROUND_POWER = 0.1
 
 
 class FilteredMicrograph(NamedTuple):
-    """A whitened micrograph Y, with the template's filters moved onto it.
+    """A whitened micrograph Y, protein white, with the template's filters moved onto it.
 
     The images start half a box before the micrograph, so that the patch around a pixel starts at
     that pixel's index. Y is zero outside the micrograph: nothing wraps round.
@@ -35,39 +36,33 @@ class FilteredMicrograph(NamedTuple):
     """Y filtered by the `quadrature`. A plain projection correlates with these."""
     flipped: Float[Array, "rows columns"]
     """Y with the CTF's signs undone. Its noise is white, with unit variance."""
+    measured: Bool[Array, "rows columns"]
     transfer: Transfer
-
-
-def _standardise(image: Float[Array, "rows columns"]) -> Float[Array, "rows columns"]:
-    """Zero mean and unit variance, with protein white. Hot, dead and NaN pixels take the mean."""
-    usable = jnp.isfinite(image)
-    for _ in range(3):  # One wild pixel would otherwise hide all milder ones.
-        image = image - jnp.mean(image, where=usable)
-        image = image / jnp.maximum(jnp.std(image, where=usable), 1e-30)
-        usable &= jnp.abs(image) < _OUTLIER_DEVIATIONS
-    return jnp.where(usable, -image, 0)
 
 
 @partial(jax.jit, static_argnames="box")
 def _filter(
-    image: Float[Array, "rows columns"], pixel_size_A: Scalar, ctf: CTF, box: int
+    image: Float[Array, "rows columns"],
+    measured: Bool[Array, "rows columns"],
+    pixel_size_A: Scalar,
+    ctf: CTF,
+    box: int,
 ) -> FilteredMicrograph:
-    image = _standardise(image)
     # Finer rings than the template can tell apart, or than the image fills, are only noisier.
     rings = ceil(CORNER_PER_PX * np.clip(min(image.shape) / 4, box, 2 * box)) + 1
-    transfer = Transfer(
-        whitening_filter(image, rings), replace(ctf, phase_flipped=jnp.float32(0)), pixel_size_A
-    )
+    for_image, for_template = whitening_filters(radial_power(image, rings, measured))
+    plain = replace(ctf, scale=jnp.float32(1), phase_flipped=jnp.float32(0))
+    transfer = Transfer(for_template, plain, pixel_size_A)
     margins = [(box // 2, fast_box(size + box) - size - box // 2) for size in image.shape]
-    inside = jnp.pad(jnp.ones_like(image), margins)
-    frequencies = plane_frequencies(inside.shape)
-    mirrored = jnp.fft.rfft2(jnp.pad(image, margins, "symmetric"))
-    whitened = inside * jnp.fft.irfft2(mirrored * filter_at(transfer.whitening, frequencies))
+    measured = jnp.pad(measured, margins)
+    frequencies = plane_frequencies(measured.shape)
+    mirrored = jnp.fft.rfft2(jnp.pad(-image, margins, "symmetric"))
+    whitened = measured * jnp.fft.irfft2(mirrored * filter_at(for_image, frequencies))
     pair = transfer.quadrature(frequencies)
     sign = jnp.sign(pair[0])
     spectrum = jnp.fft.rfft2(whitened) * jnp.where(ctf.phase_flipped, sign, 1)
     images = jnp.fft.irfft2(spectrum[None] * jnp.concatenate([pair, sign[None]]))
-    return FilteredMicrograph(images[:2], images[2], transfer)
+    return FilteredMicrograph(images[:2], images[2], measured, transfer)
 
 
 @jax.jit
@@ -75,29 +70,22 @@ def whiten_background(
     filtered: FilteredMicrograph, background: Float[ArrayLike, "rows columns"], b_factor_A2: Scalar
 ) -> FilteredMicrograph:
     """Whitened for the noise where `background` is 1, and filtered for a more blurred template."""
-    (whitening, ctf, pixel_size_A), frequencies = (
-        filtered.transfer,
-        plane_frequencies(filtered.flipped.shape),
-    )
-    further = whitening_filter(filtered.flipped, len(whitening), background)
-    further = jnp.minimum(further, _MOST_FURTHER).at[0].set(1)
+    whitening, ctf, pixel_size_A = filtered.transfer
+    frequencies = plane_frequencies(filtered.flipped.shape)
+    power = radial_power(filtered.flipped, len(whitening), background)
+    further = jnp.maximum(power, _LEAST_BACKGROUND_POWER).at[0].set(1) ** -0.5
     gain = filter_at(further, frequencies)
     envelope = jnp.exp(-jnp.sum(frequencies**2, axis=0) * b_factor_A2 / pixel_size_A**2 / 4)
     return FilteredMicrograph(
         jnp.fft.irfft2(jnp.fft.rfft2(filtered.matched) * (envelope * gain**2)[None]),
         jnp.fft.irfft2(jnp.fft.rfft2(filtered.flipped) * gain),
+        filtered.measured,
         Transfer(
             whitening * further,
             replace(ctf, b_factor_A2=ctf.b_factor_A2 + b_factor_A2),
             pixel_size_A,
         ),
     )
-
-
-def is_blank(image: Float[np.ndarray, "rows columns"]) -> bool:
-    """Whether no two finite pixels differ."""
-    finite = np.isfinite(image)
-    return not image.min(initial=np.inf, where=finite) < image.max(initial=-np.inf, where=finite)
 
 
 def check_shape(shape: tuple[int, ...], box: int, name: str = "The micrograph") -> None:
@@ -118,4 +106,10 @@ def filter_micrograph(micrograph: Micrograph, box: int) -> FilteredMicrograph:
     optics = (micrograph.pixel_size_A, *jax.tree.leaves(micrograph.ctf))
     if not all(np.size(v) == 1 and np.isfinite(v) for v in optics) or not optics[0] > 0:
         raise ValueError("A micrograph needs a positive pixel size, and one number per CTF field.")
-    return _filter(image, *jax.tree.map(lambda v: np.float32(v).reshape(()), micrograph[1:]), box)
+    measured = measured_pixels(image)
+    return _filter(
+        standardise(image, measured),
+        measured,
+        *jax.tree.map(lambda v: np.float32(v).reshape(()), micrograph[1:]),
+        box,
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxem.match.exact import DEFOCUS_UNIT_A, Placement
 from jaxem.match.filtering import FilteredMicrograph
@@ -49,13 +49,24 @@ class Landscape(NamedTuple):
     """The `step_axes` of a typical peak."""
     noise: NoisePeaks
 
+    def _inside(self, placements: Placement) -> Placement:
+        last = np.array(self.shape[::-1], np.float32) - 1
+        return placements._replace(position_px=np.clip(placements.position_px, 0, last[None]))
+
+    def is_clear(self, positions_px: Float[np.ndarray, "count 2"]) -> Bool[np.ndarray, " count"]:
+        """Which positions are far enough from the edge for most of a particle to show."""
+        margins_px = np.minimum(positions_px, np.array(self.shape[::-1]) - 1 - positions_px)
+        return margins_px.min(axis=1) >= self.template.border_px
+
     def refine(
         self, starts: Placement, steps: int = STEPS_TO_PEAK, progress: Progress = silent
     ) -> tuple[Placement, Float[np.ndarray, " count"]]:
         """`refine_placement` for any number of starts. With one step, they are only scored."""
         settings = self.axes, np.float32(self.defocus_range_A), steps
         refine = partial(_refine_chunk, self.filtered, self.template, settings)
-        return map_chunks(refine, starts, _PIXEL_BYTES * self.template.box**2, progress, "Refining")
+        item_bytes = _PIXEL_BYTES * self.template.box**2
+        placements, snr = map_chunks(refine, self._inside(starts), item_bytes, progress, "Refining")
+        return self._inside(placements), snr
 
     def hop(self, starts: Placement, progress: Progress = silent) -> Placement:
         """The `best_hops` of any number of starts, in one list."""

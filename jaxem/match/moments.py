@@ -52,6 +52,6 @@ def score_moments(
 
 
 def mean_and_deviation(moments: Float[np.ndarray, "... 2"]) -> tuple[np.ndarray, np.ndarray]:
-    """μ and σ. Where the image is blank, σ is held just above zero."""
+    """μ and σ. σ is held above a tenth of that of noise, for a blank area or a perfect sphere."""
     mean, square = moments[..., 0], moments[..., 1]
-    return mean, np.sqrt(np.maximum(square - mean**2, 1e-6))
+    return mean, np.sqrt(np.maximum(square - mean**2, 0.01))

@@ -7,16 +7,14 @@ from scipy.spatial import KDTree
 
 
 def local_maxima(
-    values: Float[np.ndarray, "rows columns *layers"], radius: int, border: int
+    values: Float[np.ndarray, "rows columns *layers"], radius: int
 ) -> Int[np.ndarray, "count axes"]:
     """The indices of the entries that none within ±radius rows and columns exceeds.
 
-    Entries within `border` of the edge are left out, though they still hide their neighbours.
+    Flat areas have none.
     """
     peak = values == maximum_filter(values, 2 * radius + 1, mode="nearest", axes=(0, 1))
-    rows, columns = (np.arange(size) for size in values.shape[:2])
-    peak[np.minimum(rows, rows[::-1]) < border] = False
-    peak[:, np.minimum(columns, columns[::-1]) < border] = False
+    peak[1:] &= values[1:] != values[:-1]
     return np.argwhere(peak)
 
 

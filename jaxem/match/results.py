@@ -41,6 +41,6 @@ class Matches(NamedTuple):
     candidates: Candidates
     maps: ScoreMaps | None
     threshold: float
-    """The SNR that a detection exceeds."""
+    """The SNR that noise exceeds as often as was asked. See `detect` for the whole rule."""
     noise: NoisePeaks
     """How many candidates noise alone would raise above any SNR."""

@@ -20,6 +20,7 @@ from jaxem.imaging import (
 
 MAX_TEMPLATE_BOX = 512
 _ENCLOSED_ENERGY = 0.999
+_MEDIAN_OF_SQUARES = 0.455  # Of a standard normal variable.
 _LEAST_BOX = 16
 _FADED_RINGS = 3
 
@@ -32,6 +33,21 @@ def _spectrum(volume: Float[Array, "box box box"]) -> Complex[Array, "grid grid 
     return oversampled_spectrum(volume) * fade**2 * (3 - 2 * fade)
 
 
+def _radius_px(energy: Float[np.ndarray, "box box box"], shell: np.ndarray) -> int:
+    """The radius that holds nearly all the energy beyond that of the solvent's noise."""
+    half = len(energy) // 2
+    # The molecule seldom fills half of every outer shell.
+    noise = min(
+        np.median(energy[shell == outer]) for outer in (3 * half // 4, 7 * half // 8, half - 1)
+    )
+    shells = (np.bincount(shell.ravel(), weights)[:half] for weights in (energy.ravel(), None))
+    total, voxels = map(np.cumsum, shells)
+    noise_energy = noise / _MEDIAN_OF_SQUARES * voxels
+    excess = total - noise_energy
+    allowance = min(0.1 * noise_energy[-1], 0.05 * excess.max())
+    return int(np.argmax(excess >= _ENCLOSED_ENERGY * excess.max() - allowance)) + 1
+
+
 class Template(NamedTuple):
     """A map at the micrographs' pixel size. Build one with `Template.from_map`."""
 
@@ -39,6 +55,8 @@ class Template(NamedTuple):
     """The `oversampled_spectrum` of the smallest box that holds the molecule."""
     radius_px: float
     """The molecule's reach from the centre of the box."""
+    offset_px: float
+    """How far its own centre lies from there."""
 
     @classmethod
     def from_map(cls, volume: Float[ArrayLike, "box box box"]) -> "Template":
@@ -56,11 +74,12 @@ class Template(NamedTuple):
         if not 0 < (peak := np.abs(volume).max()) < np.inf:
             raise ValueError("The template is blank or holds NaN. Give a map of the molecule.")
         volume /= peak
-        energy = np.cumsum(np.bincount(shell[inside], volume[inside] ** 2))
-        radius = int(np.searchsorted(energy, _ENCLOSED_ENERGY * energy[-1])) + 1
+        radius = _radius_px(volume**2, shell)
+        weight = volume**2 * (shell <= radius)
+        offset = np.linalg.norm([np.sum(axis * weight) for axis in (x, y, z)]) / weight.sum()
         tight = min(box, fast_box(max(2 * radius, _LEAST_BOX)))
         kept = (slice((box - tight) // 2, (box + tight) // 2),) * 3
-        return cls(_spectrum((volume * (shell < tight // 2))[kept]), radius)
+        return cls(_spectrum((volume * (shell < tight // 2))[kept]), radius, float(offset))
 
     @property
     def box(self) -> int:

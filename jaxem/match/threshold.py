@@ -27,7 +27,7 @@ class NoisePeaks(NamedTuple):
         symmetry_order: int,
         defocus_span: float,
     ) -> "NoisePeaks":
-        """From the `peak_curvature` of some views. The span is in that function's units."""
+        """From the `peak_curvatures` of some views. The span is in that function's units."""
         plane, poses, whole = (
             np.sqrt(np.abs(np.linalg.det(np.float64(curvature[:, :n, :n])))).mean() + 1e-30
             for n in (2, 5, 6)

@@ -14,8 +14,8 @@ from jaxem.imaging import CTF, electron_wavelength_A, evaluate_ctf, phasor
 
 CORNER_PER_PX = sqrt(0.5)
 _TAPER_PX = 16
-# Rings with less than this share of the mean power were filtered away, and are not restored.
-_EMPTY_RING = 1e-3
+# As shares of the power that is typical of the lower frequencies.
+_EMPTY_POWER, _DAMPED_POWER = 0.01, 0.25
 
 
 def plane_frequencies(shape: tuple[int, ...]) -> Float[Array, "2 rows half"]:
@@ -26,15 +26,15 @@ def plane_frequencies(shape: tuple[int, ...]) -> Float[Array, "2 rows half"]:
 def filter_at(
     whitening: Float[Array, " rings"], frequencies_per_px: Float[ArrayLike, "2 *points"]
 ) -> Float[Array, "*points"]:
-    """A `whitening_filter` between its rings."""
+    """A radial filter between its rings."""
     ring = jnp.hypot(*jnp.asarray(frequencies_per_px)) * (len(whitening) - 1) / CORNER_PER_PX
     return jax.scipy.ndimage.map_coordinates(whitening, [ring], order=1, mode="nearest")
 
 
-def whitening_filter(
+def radial_power(
     image: Float[ArrayLike, "rows columns"], rings: int, window: ArrayLike = 1.0
 ) -> Float[Array, " rings"]:
-    """w = P^(−1/2) on rings from zero to the corner, for the radial power P inside a window."""
+    """The power P inside a window, on rings from zero to the corner."""
     # Without the taper, the step between opposite edges would pass for noise.
     edges = (np.arange(size, dtype="f") + 0.5 for size in np.shape(image))
     ramps = (np.minimum(np.minimum(edge, edge[::-1]) / _TAPER_PX, 1) for edge in edges)
@@ -52,9 +52,26 @@ def whitening_filter(
         sums = sums.at[row, ring].add((ring + 1 - place) * values)
         return sums.at[row, ring + 1].add((place - ring) * values).sum(axis=0)[:rings]
 
-    profile = ring_sums(power) / jnp.maximum(ring_sums(1.0), 1e-9)
-    floor = _EMPTY_RING * jnp.median(profile[: rings // 2])
-    return jnp.sqrt(profile / (profile**2 + floor**2)).at[0].set(0)
+    return ring_sums(power) / jnp.maximum(ring_sums(1.0), 1e-9)
+
+
+def whitening_filters(
+    power: Float[Array, " rings"],
+) -> tuple[Float[Array, " rings"], Float[Array, " rings"]]:
+    """w = P^(−1/2), for the image and for the template. They differ where P is far below typical.
+
+    A detector or a filter has there damped signal and noise alike, so the template is not boosted.
+    Rings that were filtered away stay empty.
+    """
+    lower = power[1 : len(power) // 2]
+    typical = jnp.nanmedian(
+        jnp.where(lower > _EMPTY_POWER * jnp.quantile(lower, 0.75), lower, jnp.nan)
+    )
+    alive = (power**2 / (power**2 + (_EMPTY_POWER * typical) ** 2)).at[0].set(0)
+    for_image, for_template = (
+        jnp.maximum(power, typical * share) for share in (1e-9, _DAMPED_POWER)
+    )
+    return jnp.sqrt(alive / for_image), alive / jnp.sqrt(for_template)
 
 
 class Transfer(NamedTuple):

@@ -129,6 +129,7 @@ def matching_sections(
         ),
         Section(
             "SNR against noise",
+            "Neighbours, clutter and crowding move the cut for single candidates. "
             "Particles show as a tail to the right of the curve for noise. If the whole curve "
             "lies to its right, other molecules or ice match the template too.",
             survival_figure(candidates.snr, noise_survival, threshold),
