@@ -1,6 +1,7 @@
 """The template-matching paper's experiments: how SNR, z and the p-value rank simulated targets.
 
 Prints the targets that each metric finds before 0, 5 and 25 false ones, and draws the ROC curves.
+The default rule's detections are judged by their place alone.
 """
 
 import argparse
@@ -42,13 +43,13 @@ def tubulin_patch(dimer):
     return patch._replace(positions_A=np.vstack([dimer.positions_A + shift for shift in shifts]))
 
 
-def is_target(candidates, truth, group):
+def is_target(candidates, truth, group, tolerance_rad=TOLERANCE_RAD):
     """Each target counts once, for its highest candidate with the right place and orientation."""
     labels = np.zeros(len(candidates.snr), bool)
     for position, rotation in zip(*(field[truth.is_target] for field in truth[:2]), strict=True):
         distance_A = PIXEL_SIZE_A * np.linalg.norm(candidates.positions_px - position, axis=1)
         traces = np.einsum("cij,gij->cg", candidates.rotations, rotation @ group).max(axis=1)
-        right = (distance_A < TOLERANCE_A) & (traces > 1 + 2 * np.cos(TOLERANCE_RAD))
+        right = (distance_A < TOLERANCE_A) & (traces >= 1 + 2 * np.cos(tolerance_rad))
         labels[np.flatnonzero(right)[:1]] = True
     return labels
 
@@ -89,6 +90,7 @@ def main():
             false, true, _ = roc_curve(getattr(candidates, field), labels)
             panel.plot(false, true, label=metric)
             cells.append(", ".join(str(true[false <= most].max()) for most in (0, 5, 25)))
+        labels = is_target(candidates, truth, point_group(symmetry), np.pi)
         cells.append(
             f"{np.sum(labels & candidates.detected)} ({np.sum(~labels & candidates.detected)})"
         )
