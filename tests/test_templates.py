@@ -10,7 +10,8 @@ from scipy import special
 from scipy.spatial.transform import Rotation
 
 from jaxem import maps
-from jaxem.cli.simulation import load_template, run_simulate_montage, run_simulate_template
+from jaxem.cli.app import app
+from jaxem.cli.templates import load_template
 from jaxem.imaging import CTF, apply_ctf, fourier_shift, project, rewindow
 from jaxem.io import read_atoms, read_map, read_micrographs, read_star, write_mrc
 from jaxem.simulate import simulate_montage, template_from_atoms, template_from_map
@@ -187,10 +188,31 @@ def test_a_montage_is_the_sum_of_its_truth_with_fringes_and_unit_noise():
 
 
 def test_the_commands_write_files_that_read_back(model, tmp_path):
-    run_simulate_template(model, tmp_path / "a", False, pixel_size=PIXEL_A, box=BOX)
     source = tmp_path / "a/template.mrc"
-    options = {"cells": 2, "cell_size": 40, "snr": 300.0, "defocus": 900, "defocus_spread": 50.0}
-    run_simulate_montage(source, tmp_path, False, pixel_size=2.0, decoy=source, seed=1, **options)
+    montage = "--pixel-size 2 --cells 2 --cell-size 40 --snr 300 --defocus 900 --defocus-spread 50"
+    for arguments in (
+        [
+            model,
+            "--make=template",
+            f"--pixel-size={PIXEL_A}",
+            f"--box={BOX}",
+            "--out",
+            source.parent,
+        ],
+        [
+            source,
+            "--make=montage",
+            *montage.split(),
+            "--seed=1",
+            "--decoy",
+            source,
+            "--out",
+            tmp_path,
+        ],
+    ):
+        app(["simulate", *map(str, arguments)], standalone_mode=False)
+    with pytest.raises(ValueError, match="--cells has no effect with --make particles"):
+        app(["simulate", "--cells=2", f"--out={tmp_path}"], standalone_mode=False)
     template, pixel_size_A = read_map(tmp_path / "template.mrc")
     micrograph = read_micrographs(tmp_path / "micrographs.star").load(0)
     assert (template.shape, micrograph.image.shape) == ((16, 16, 16), (80, 80))
