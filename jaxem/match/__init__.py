@@ -7,7 +7,7 @@ from jaxem.match.clutter import clutter_discount
 from jaxem.match.compressed import compressed_scores, tile_features
 from jaxem.match.defects import is_blank
 from jaxem.match.detection import detect, explain_away
-from jaxem.match.driver import match, score_lattice, search_micrograph
+from jaxem.match.driver import judge_scores, match, score_lattice, search_micrograph
 from jaxem.match.estimate import estimate_seconds
 from jaxem.match.exact import Patch, Placement, exact_score
 from jaxem.match.extraction import extract_boxes
@@ -74,6 +74,7 @@ __all__ = [
     "fit_gev",
     "gev_threshold",
     "is_blank",
+    "judge_scores",
     "local_maxima",
     "match",
     "mean_and_deviation",

@@ -13,7 +13,7 @@ from jaxem.match.compressed import compressed_scores
 from jaxem.match.detection import detect
 from jaxem.match.estimate import SCORING_SHARE
 from jaxem.match.filtering import FilteredMicrograph, filter_micrograph
-from jaxem.match.landscape import survey_landscape
+from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.pvalue import neg_log_p_value
@@ -71,31 +71,16 @@ def _maps(
     return maps
 
 
-def search_micrograph(
+def judge_scores(
     search: Search,
-    micrograph: Micrograph,
-    *,
+    landscape: Landscape,
+    scores: LatticeScores,
     false_positives: float = FALSE_POSITIVES,
-    maps: bool = True,
     progress: Progress = silent,
-) -> Matches:
-    """Score, refine and judge. Noise alone gives `false_positives` detections, or a few less."""
-    template, shape = search.template, np.shape(micrograph.image)
-    if not np.isclose(micrograph.pixel_size_A, search.pixel_size_A, rtol=1e-3):
-        raise ValueError(
-            f"The search was prepared for {search.pixel_size_A:g} Å a pixel, and the micrograph "
-            f"has {micrograph.pixel_size_A:g} Å."
-        )
-    if not false_positives > 0:
-        raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
-    filtered = filter_micrograph(micrograph, template.box)
-    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, SCORING_SHARE))
-
-    landscape = survey_landscape(search, filtered, shape)
-    placements, snr = refined_maxima(
-        landscape, scores, progress_between(progress, SCORING_SHARE, 1)
-    )
-    moments = exact_moments(filtered, search, placements.position_px)
+) -> tuple[Candidates, Float[np.ndarray, "count 2"]]:
+    """The refined maxima of the scores with their verdicts, and the `exact_moments` at each."""
+    placements, snr = refined_maxima(landscape, scores, progress)
+    moments = exact_moments(landscape.filtered, search, placements.position_px)
     mean, deviation = mean_and_deviation(moments)
     z_score = (snr - mean) / deviation
     detected = detect(search, landscape, placements, snr, z_score, false_positives)
@@ -104,9 +89,33 @@ def search_micrograph(
     order = np.lexsort([-snr, ~detected])
     order = order[landscape.is_clear(placements.position_px[order])]
     snr, z_score = snr[order], z_score[order]
-    neg_log_p = neg_log_p_value(z_score, snr)
-    candidates = Candidates(*placements.take(order), snr, z_score, neg_log_p, detected[order])
-    score_maps = _maps(search, scores, shape, candidates, moments[order]) if maps else None
+    statistics = snr, z_score, neg_log_p_value(z_score, snr), detected[order]
+    return Candidates(*placements.take(order), *statistics), moments[order]
+
+
+def search_micrograph(
+    search: Search,
+    micrograph: Micrograph,
+    *,
+    false_positives: float = FALSE_POSITIVES,
+    maps: bool = True,
+    progress: Progress = silent,
+) -> Matches:
+    """Score, refine and judge. Noise alone gives about `false_positives` detections."""
+    if not np.isclose(micrograph.pixel_size_A, search.pixel_size_A, rtol=1e-3):
+        raise ValueError(
+            f"The search was prepared for {search.pixel_size_A:g} Å a pixel, and the micrograph "
+            f"has {micrograph.pixel_size_A:g} Å."
+        )
+    if not false_positives > 0:
+        raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
+    filtered, shape = filter_micrograph(micrograph, search.template.box), np.shape(micrograph.image)
+    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, SCORING_SHARE))
+    landscape = survey_landscape(search, filtered, shape)
+    candidates, moments = judge_scores(
+        search, landscape, scores, false_positives, progress_between(progress, SCORING_SHARE, 1)
+    )
+    score_maps = _maps(search, scores, shape, candidates, moments) if maps else None
     return Matches(
         candidates, score_maps, landscape.noise.threshold(false_positives), landscape.noise
     )

@@ -1,7 +1,8 @@
 """Compare the three ways to score a micrograph with known targets.
 
 The exhaustive maps are compared with the reference form's on a coarse grid. With --recall, the
-default is compared with the exhaustive search on the full grid, which wants a GPU.
+default's search of the whole image is compared with the exhaustive search on the full grid. To fit
+two cores, that covers only the 8 × 8 pixels around each target, and follows up every peak there.
 """
 
 import argparse
@@ -11,7 +12,33 @@ import numpy as np
 from matching import pair_up, read_places
 
 from jaxem.io import read_map, read_micrographs
-from jaxem.match import match
+from jaxem.match import (
+    LatticeScores,
+    filter_micrograph,
+    judge_scores,
+    match,
+    prepare_search,
+    score_lattice,
+    survey_landscape,
+)
+
+WINDOW_PX = 8
+
+
+def exhaustive_near(micrograph, volume, positions_px):
+    search = prepare_search(volume, micrograph, method="exhaustive")
+    box, shape = search.template.box, micrograph.image.shape
+    filtered, scores = filter_micrograph(micrograph, box), None
+    for x, y in np.rint(positions_px).astype(int) - WINDOW_PX // 2:
+        part = np.s_[..., y : y + box + WINDOW_PX, x : x + box + WINDOW_PX]
+        images = (np.asarray(image)[part] for image in filtered[:3])
+        local = score_lattice(
+            search, filtered._make([*images, filtered.transfer]), (WINDOW_PX,) * 2
+        )
+        if scores is None:
+            scores = LatticeScores.empty(shape, local.snr.shape[2], search.grid, 1.0)
+        scores.record((y, x), 0, local.snr, local.orientation, local.moments)
+    return judge_scores(search, survey_landscape(search, filtered, shape), scores)[0]
 
 
 def main():
@@ -35,8 +62,9 @@ def main():
         return
 
     truth, hits = read_places(options.data / "truth.star"), []
-    for method in ("screen", "exhaustive"):
-        candidates, _, threshold, _ = match(micrograph, volume, method=method)
+    screened, _, threshold, _ = match(micrograph, volume)
+    exhaustive = exhaustive_near(micrograph, volume, truth[1])
+    for method, candidates in (("screen", screened), ("exhaustive", exhaustive)):
         positions = candidates.positions_px[candidates.detected]
         partner = pair_up((truth[0][:1], positions), truth, 5)
         hits.append(partner >= 0)
