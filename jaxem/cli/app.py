@@ -382,3 +382,45 @@ def info(
         print(f"{name}: {description[name] or 'unknown'}")
     for group in description["optics"]:
         print("optics:", ", ".join(f"{name} {value:.10g}" for name, value in group.items()))
+
+
+@app.command()
+def ensemble(
+    maps: Annotated[
+        list[Path],
+        Argument(exists=True, dir_okay=False, help="2 to 50 MRC maps, of any pose and hand."),
+    ],
+    out: Out,
+    diameter: Annotated[
+        float | None,
+        Option(callback=positive, metavar="Å", help="The molecule's. By default from the maps."),
+    ] = None,
+    resolution: Annotated[
+        float | None,
+        Option(
+            callback=positive,
+            metavar="Å",
+            help="Of the comparison and the differences. By default a twelfth of the diameter.",
+        ),
+    ] = None,
+    pixel_size: Annotated[
+        list[float] | None,
+        Option(
+            callback=lambda sizes: [positive(size) for size in sizes or ()],
+            metavar="Å",
+            help="Supply or override the pixel size: once for all maps, or once for each.",
+        ),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Dock maps on the most typical one, flag failed runs, and show how the others differ."""
+    from jaxem.cli.ensemble import run_ensemble
+
+    run_ensemble(
+        maps,
+        out,
+        overwrite,
+        diameter=diameter,
+        resolution=resolution,
+        pixel_size=pixel_size or None,
+    )

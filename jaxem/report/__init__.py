@@ -1,6 +1,13 @@
 """Figures and the HTML report."""
 
 from jaxem.report.classes import classes_figure, frc_figure
+from jaxem.report.ensemble import (
+    agreement_figure,
+    differences_figure,
+    docked_figure,
+    ensemble_sections,
+    similarity_figure,
+)
 from jaxem.report.figures import (
     convergence_figure,
     fsc_figure,
@@ -26,10 +33,14 @@ from jaxem.report.page import (
 __all__ = [
     "Section",
     "abinitio_sections",
+    "agreement_figure",
     "classes_figure",
     "classification_sections",
     "convergence_figure",
     "detections_figure",
+    "differences_figure",
+    "docked_figure",
+    "ensemble_sections",
     "extraction_sections",
     "frc_figure",
     "fsc_figure",
@@ -39,6 +50,7 @@ __all__ = [
     "reconstruction_sections",
     "render_report",
     "scores_figure",
+    "similarity_figure",
     "survival_figure",
     "views_figure",
 ]
