@@ -43,6 +43,7 @@ def test_default_run_copes_with_dark_off_centre_picks_and_junk(rng):
     assert result.reconstruction.contrast_sign == -1
     assert list(np.flatnonzero(~result.reconstruction.usable)) == [0, 1]
     assert np.mean((result.weights < 0.5) == junk) > 0.9
+    assert result.verdicts[0].status == "converged"
 
 
 def test_symmetry_is_found_and_put_on_relions_axes():
@@ -56,7 +57,7 @@ def test_symmetry_is_found_and_put_on_relions_axes():
     result = a.abinitio(
         particles, 160.0, symmetry="C3", schedule=(replace(shape, iterations=200), refine)
     )
-    assert result.symmetry_correlation > 0.9
+    assert result.symmetry_correlations[0] > 0.9
     assert agreement(result, truth) > 0.9
     unsymmetrised = a.reconstruct(particles, result.poses).volume
     assert fourier_correlation(unsymmetrised, symmetrise(unsymmetrised, group))[2:8].min() > 0.9
@@ -71,7 +72,7 @@ def test_the_papers_searches_solve_the_phantom():
 
 
 def test_paper_schedule_is_table_1():
-    *stages, _ = a.paper_schedule(
+    *stages, _, _, _ = a.paper_schedule(
         Particles.from_arrays(np.empty((100, 128, 128)), 2.0), 200.0, True
     )
     assert [stage.iterations for stage in stages] == [20, 20, 17, 17, 17, 17, 15, 30]

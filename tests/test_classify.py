@@ -103,7 +103,7 @@ def simulated():
 def test_the_start_from_averages_gives_members_their_poses(simulated):
     particles, classes = simulated
     # One visit that searches no direction cannot solve anything by itself.
-    visit = replace(a.default_schedule(particles, PHANTOM_DIAMETER_A)[-1], iterations=2)
+    visit = replace(a.default_schedule(particles, PHANTOM_DIAMETER_A)[-1], iterations=4)
     schedule = a.averages_stage(particles, PHANTOM_DIAMETER_A, classes), visit
     result = a.abinitio(particles, PHANTOM_DIAMETER_A, schedule=schedule, classes=classes)
     assert docked_correlation(result.reconstruction.volume, TRUTH, 0.85)[2:9].min() > 0.85

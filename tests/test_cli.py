@@ -51,9 +51,44 @@ def test_simulate_feeds_abinitio_which_feeds_reconstruct(project):
     succeed("reconstruct run/particles.star --out again", cwd=project)
     assert fourier_correlation(volume, mrcfile.read(project / "again/map_1.mrc"))[2:].min() > 0.98
 
+    again = json.loads((project / "again/summary.json").read_text())
+    assert (again["verdict"], again["resolution"]) == ("converged", summary["resolution"])
+
     assert "already holds the finished" in succeed(command, cwd=project)
     assert "--overwrite" in jaxem(command, "--seed 1", cwd=project).stderr
     np.testing.assert_array_equal(mrcfile.read(project / "run/map_1.mrc"), volume)
+
+
+def test_a_grown_file_is_continued_and_a_changed_one_is_not(project):
+    blocks = read_star(project / "<script>/particles.star")
+
+    def keep(rows):
+        chosen = {label: column[rows] for label, column in blocks["particles"].items()}
+        write_star(project / "<script>/growing.star", blocks | {"particles": chosen})
+
+    command = "abinitio <script>/growing.star --diameter 160 --out grown"
+    keep(np.arange(400))
+    succeed(command, cwd=project)
+    before = read_particles(project / "grown/particles.star").poses().rotations
+    keep(np.arange(100, 600))
+    assert "--overwrite" in jaxem(command, cwd=project).stderr
+    keep(np.arange(600)[::-1])
+    assert "Continuing from the result for 400" in succeed(command, cwd=project)
+    after = read_particles(project / "grown/particles.star").poses().rotations[::-1]
+    # A new start would put the map in another frame.
+    assert np.median(np.einsum("nij,nij->n", before, after[:400])) > 1 + 2 * np.cos(np.radians(15))
+    volume, truth = (
+        mrcfile.read(project / name) for name in ("grown/map_1.mrc", "<script>/truth.mrc")
+    )
+    assert docked_correlation(volume, truth, 0.85)[2:12].min() > 0.9
+
+
+def test_repeats_return_the_medoid(project):
+    command = "abinitio <script>/particles.star --diameter 160 --repeats 2 --seed 4 --out twice"
+    assert "1 of the other runs agree" in succeed(command, cwd=project)
+    summary = json.loads((project / "twice/summary.json").read_text())
+    assert [entry["seed"] for entry in summary["repeats"]] == [4, 5]
+    assert 0.8 < summary["agreement"] < 1
 
 
 def test_classify_feeds_select_which_feeds_abinitio(project):
@@ -113,6 +148,7 @@ def test_info_prints_json(project):
             "abinitio <script>/particles.star --diameter 160 --out <script> --overwrite",
             "is an input",
         ),
+        ("abinitio <script>/particles.star --diameter 160 --mode docked --out bad", "--states 2"),
         ("classify <script>/particles.star --diameter 160 --classes 400 --out bad", "1 to 300"),
         ("select <script>/particles.star --classes 1 --out bad", "has no classes"),
         ("reconstruct <script>/particles.star --out bad", "has no poses"),

@@ -48,6 +48,8 @@ OBJECTIVE = imaging.Objective(real(BOX // 2) / 99, 3 + real(), 40 + real(), 60 +
 # JAX arrays hold two examples along their first axis. Everything else is shared.
 ARGUMENTS = {
     geometry.angle_between_deg: (ROTATION, ROTATION[::-1]),
+    maps.cross_power: (VOLUME, OTHER),
+    maps.in_pairs: (SUMS,),
     geometry.compose: (ROTATION, ROTATIONS),
     geometry.euler_to_matrix: (90 * real(3),),
     geometry.inplane_rotation: (90 * real(),),
@@ -63,8 +65,8 @@ ARGUMENTS = {
         KEY,
         IMAGE,
         CTF,
-        POSES,
-        lambda _: SPECTRUM[0],
+        imaging.Candidates(POSES, HALVES),
+        complex_(*GRID),
         OBJECTIVE,
         4,
         3,

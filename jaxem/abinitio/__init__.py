@@ -11,11 +11,19 @@ from jaxem.abinitio.classes import (
     member_poses,
     trusted,
 )
-from jaxem.abinitio.driver import AbInitioResult, abinitio
+from jaxem.abinitio.continuation import Earlier
+from jaxem.abinitio.driver import abinitio, solve
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.iteration import Info, step
-from jaxem.abinitio.reconstruction import Reconstruction, reconstruct
+from jaxem.abinitio.problem import Problem, prepare_problem
+from jaxem.abinitio.reconstruction import (
+    GOLD_STANDARD,
+    Reconstruction,
+    reconstruct,
+    reconstruct_states,
+)
 from jaxem.abinitio.reference import Reference, make_reference
+from jaxem.abinitio.result import AbInitioResult
 from jaxem.abinitio.sampling import (
     coupled_assignment,
     draw_in_neighbourhood,
@@ -29,21 +37,28 @@ from jaxem.abinitio.schedules import (
     averages_stage,
     default_schedule,
     paper_schedule,
+    shared_limit_A,
 )
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State, init
-from jaxem.abinitio.transitions import begin_stage, impose_symmetry
+from jaxem.abinitio.transitions import begin_stage, extend, impose_symmetry, split_states
+from jaxem.abinitio.verdict import Verdict, judge_states
+from jaxem.abinitio.views import view_colours, view_coverage
 
 __all__ = [
+    "GOLD_STANDARD",
     "SCHEDULES",
     "AbInitioResult",
+    "Earlier",
     "Info",
+    "Problem",
     "Reconstruction",
     "Reference",
     "Schedule",
     "Stage",
     "State",
+    "Verdict",
     "abinitio",
     "averages_as_particles",
     "averages_stage",
@@ -53,19 +68,28 @@ __all__ = [
     "coupled_assignment",
     "default_schedule",
     "draw_in_neighbourhood",
+    "extend",
     "hill_climb",
     "impose_symmetry",
     "init",
     "insert_particles",
+    "judge_states",
     "lowpass_limits_A",
     "make_reference",
     "member_poses",
     "neighbourhood_size",
     "paper_schedule",
+    "prepare_problem",
     "probability_table",
     "reconstruct",
+    "reconstruct_states",
     "search_globally",
+    "shared_limit_A",
+    "solve",
+    "split_states",
     "spread_over_mates",
     "step",
     "trusted",
+    "view_colours",
+    "view_coverage",
 ]

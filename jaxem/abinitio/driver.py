@@ -1,189 +1,172 @@
-"""The whole method: particles in, a map out."""
+"""The whole method: particles in, maps and their verdicts out."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
 
-from jaxem.abinitio.classes import averages_as_particles, balanced_samples, member_poses, trusted
+from jaxem.abinitio.classes import averages_as_particles, member_poses
+from jaxem.abinitio.continuation import Earlier, continued_schedule, continued_state
 from jaxem.abinitio.iteration import Info, step
+from jaxem.abinitio.problem import Problem, prepare_problem
 from jaxem.abinitio.progress import progress_marks
-from jaxem.abinitio.reconstruction import Reconstruction, reconstruct
-from jaxem.abinitio.schedules import SCHEDULES, Schedule
-from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.reconstruction import reconstruct_states
+from jaxem.abinitio.result import AbInitioResult
+from jaxem.abinitio.schedules import Schedule, shared_limit_A
+from jaxem.abinitio.source import Source
 from jaxem.abinitio.state import State, init
-from jaxem.abinitio.transitions import begin_stage, impose_symmetry
+from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states
+from jaxem.abinitio.verdict import judge_states
 from jaxem.geometry import point_group, random_rotations
-from jaxem.imaging import Batch, Classes, Particles, Poses, Scale
-from jaxem.parallel import (
-    Contrast,
-    Progress,
-    batches,
-    contrast_sign,
-    cycle,
-    prepared,
-    progress_between,
-    shuffled_usable,
-    silent,
-)
+from jaxem.imaging import Particles, Poses
+from jaxem.parallel import Progress, progress_between, silent
 
 _SETTLED_FRACTION = 0.9
+# A wrong map can have the right outline, so coarser detail than this proves little.
+_OUTLINE_DIAMETERS = 1 / 13
 _fold_in = jax.jit(jax.random.fold_in)
 
 
-class AbInitioResult(NamedTuple):
-    reconstruction: Reconstruction
-    poses: Poses
-    weights: Float[np.ndarray, " count"]
-    """Each particle's weight in the maps, from 0 for junk to 1."""
-    halves: Int[np.ndarray, " count"]
-    history: Info
-    """Each field has one entry per iteration."""
-    stage_of_iteration: Int[np.ndarray, " iterations"]
-    symmetry_correlation: float | None
-    """Between the symmetry mates of the C1 map, before the group was imposed."""
+class _Search:
+    """One seed's way through a schedule, with a record of its iterations."""
+
+    def __init__(self, problem: Problem, schedule: Schedule, seed: int, progress: Progress) -> None:
+        self.schedule, self.seed, self.progress = schedule, seed, progress
+        self.key, self.group = jax.random.key(seed), point_group(problem.symmetry)
+        self.marks = progress_marks(schedule, problem.source.particles.count)
+        self.history: list[tuple[int, Info]] = []
+        self.symmetry_correlations: list[float] | None = None
+
+    def start(self, source: Source, order: np.ndarray, number: int, poses: Poses | None) -> State:
+        stage = self.schedule[number]
+        batch = next(source.batches(stage, order, self.seed, 0))
+        return init(self.key, batch, source.halves, source.diameter_A, poses, stage.states)
+
+    def run(self, state: State, source: Source, order: np.ndarray, numbers: range) -> State:
+        for number in numbers:
+            stage = self.schedule[number]
+            if stage.symmetric and len(state.group) < len(self.group):
+                self.progress("Finding the symmetry axes", self.marks[number][0])
+                before = self.schedule[max(number - 1, numbers[0])]
+                state, found = impose_symmetry(state, self.group, before)
+                self.symmetry_correlations = found.tolist()
+            if stage.states > state.states:
+                state = split_states(self.key, state, stage.states)
+            # Each of a stage's numbers would else be sent to the device at every step.
+            state, settings = begin_stage(state, stage.box), jax.device_put(stage)
+            batches = source.batches(stage, order, self.seed, len(self.history))
+            for done, batch in zip(self.marks[number], batches, strict=False):
+                self.progress(f"Stage {number + 1} of {len(self.schedule)}", done)
+                state, info = step(_fold_in(self.key, len(self.history)), state, batch, settings)
+                self.history.append((number + 1, jax.device_get(info)))
+                if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
+                    break
+        return state
+
+    def poses_from_classes(self, source: Source, stages: int) -> Poses | None:
+        """The 2D origins, with orientations from the first stages' work on the averages (2.9)."""
+        if not (classes := source.classes):
+            return None
+        if not stages:
+            rotations = jax.jit(random_rotations, static_argnums=1)(self.key, len(source.halves))
+            return Poses(rotations, classes.poses.origins_A)
+        images = averages_as_particles(classes)
+        averages = Source(images, 1.0, source.diameter_A, images.half_sets(None))
+        rows = np.random.default_rng(self.seed).permutation(len(classes.averages)) * 2
+        rows = np.stack([rows, rows + 1], axis=1).ravel()
+        state = self.run(self.start(averages, rows, 0, None), averages, rows, range(stages))
+        return member_poses(classes, source.halves, state.poses)
 
 
-class _Source(NamedTuple):
-    """The images that stages draw on: the particles, or their classes' half averages."""
+def _solve_once(
+    problem: Problem, seed: int, earlier: Earlier | None, progress: Progress
+) -> AbInitioResult:
+    source, order = problem.source, np.random.default_rng(seed).permutation(problem.usable)
+    schedule = continued_schedule(problem, earlier) if earlier else problem.schedule
+    search, first = _Search(problem, schedule, seed, progress), sum(s.on_averages for s in schedule)
+    if earlier:
+        state = continued_state(search.key, problem, earlier, schedule[0])
+    else:
+        state = search.start(source, order, first, search.poses_from_classes(source, first))
+    state = search.run(state, source, order, range(first, len(schedule)))
+    poses, labels, weights = jax.device_get((state.poses, state.labels, state.weights))
+    del state
 
-    particles: Particles
-    sign: float
-    diameter_A: float
-    order: Int[np.ndarray, " usable"]
-    halves: Int[np.ndarray, " count"]
-    classes: Classes | None
+    maps = reconstruct_states(
+        source.particles,
+        poses,
+        labels,
+        schedule[-1].states,
+        symmetry=problem.symmetry,
+        weights=weights,
+        halves=source.halves,
+        diameter_A=source.diameter_A,
+        limit_A=schedule[-1].lowpass_A[1] * 2 / 3,
+        contrast="white" if source.sign > 0 else "dark",
+        unit_variance=True,
+        across_views=True,
+        progress=progress_between(progress, search.marks[-1][0], 1),
+    )
+    return AbInitioResult(
+        maps,
+        judge_states(maps, poses, labels, weights, shared_limit_A(schedule)),
+        poses,
+        labels,
+        weights,
+        source.halves,
+        Info(*np.array([info for _, info in search.history]).T),
+        np.array([number for number, _ in search.history]),
+        search.symmetry_correlations,
+    ).best_first()
 
-    def batches(self, stage: Stage, seed: int, start: int, opening: bool) -> Iterator[Batch]:
-        """A stage's batches from iteration `start` on. If `opening`, one for `init` comes first."""
-        window = Scale.of(self.particles, self.diameter_A).window
-        images = prepared(self.particles, self.sign, window, stage.box)
-        classes = self.classes if stage.balanced else None
-        pool = np.arange(images.count) if classes else self.order[: stage.pool]
 
-        def samples(start: int) -> Iterator[np.ndarray]:
-            if classes is None:
-                return cycle(len(pool), stage.sample, start)
-            generator = np.random.default_rng([seed, start])
-            return balanced_samples(generator, classes, stage.sample, stage.top_share)
+def _look_again(
+    problem: Problem, seed: int, failed: AbInitioResult, progress: Progress
+) -> AbInitioResult:
+    again = problem._replace(schedule=problem.second_look)
+    if again.schedule[-1].states > len(failed.verdicts):
+        # Particles among much junk gather in one state, but it takes others to draw the junk off.
+        return _solve_once(again, seed, None, progress).without_last_state()
+    result = _solve_once(again, seed, failed.as_earlier(), progress)
+    outline_A = _OUTLINE_DIAMETERS * problem.source.diameter_A
+    return result._replace(
+        verdicts=[
+            verdict._replace(status="doubtful")
+            if (verdict.resolution_A or 0) > outline_A
+            else verdict
+            for verdict in result.verdicts
+        ],
+        history=failed.history,
+        stage_of_iteration=failed.stage_of_iteration,
+    )
 
-        return batches(images, pool, chain(islice(samples(0), int(opening)), samples(start)))
 
-
-def _checked(
-    schedule: str | Schedule,
-    particles: Particles,
-    diameter_A: float,
-    symmetric: bool,
-    classes: Classes | None,
-    nsample: int | None,
-) -> Schedule:
-    if classes and (len(classes.labels) != particles.count or not classes.counts.any()):
-        raise ValueError(f"The classes must be those of these {particles.count} particles.")
-    if isinstance(schedule, str):
-        if schedule not in SCHEDULES:
-            raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
-        return SCHEDULES[schedule](particles, diameter_A, symmetric, classes, nsample)
-    if nsample:
-        raise ValueError("Stages hold their own sample sizes. Give nsample to the schedule.")
-    if symmetric and not any(stage.symmetric for stage in schedule):
-        raise ValueError("To impose symmetry, the schedule needs a stage with symmetric=True.")
-    on_averages = [stage.on_averages for stage in schedule]
-    if any(on_averages) and (
-        not classes or on_averages[-1] or on_averages != sorted(on_averages)[::-1]
-    ):
-        raise ValueError("Stages on averages need classes, and must precede stages on particles.")
-    return schedule
+def solve(
+    problem: Problem, seed: int = 0, earlier: Earlier | None = None, progress: Progress = silent
+) -> AbInitioResult:
+    """One run, from a random start or from an `earlier` run on some of the particles."""
+    result = _solve_once(problem, seed, earlier, progress)
+    if result.resolution_A or not problem.second_look:
+        return result
+    again = _look_again(
+        problem, seed, result, lambda task, done: progress(f"No structure yet. {task}", done)
+    )
+    return again if again.resolution_A else result
 
 
 def abinitio(
     particles: Particles,
     diameter_A: float,
     *,
-    symmetry: str = "C1",
-    schedule: str | Schedule = "default",
-    classes: Classes | None = None,
-    nsample: int | None = None,
     seed: int = 0,
-    contrast: Contrast = "auto",
-    halves: Int[ArrayLike, " count"] | None = None,
+    earlier: Earlier | None = None,
     progress: Progress = silent,
+    **choices: Any,
 ) -> AbInitioResult:
-    """Find a map and every particle's pose, given only the molecule's longest dimension.
+    """Find maps and every particle's pose, given only the molecule's longest dimension.
 
-    The map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
-    `classes` steer the search as far as the schedule asks, and `nsample` goes to a named schedule.
+    The `choices` are those of `prepare_problem`: `symmetry`, `states`, `mode`, `schedule` and more.
+    A map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
     """
-    group, diameter_A = point_group(symmetry), float(diameter_A)
-    particles.check_diameter(diameter_A)
-    schedule = _checked(schedule, particles, diameter_A, len(group) > 1, classes, nsample)
     progress("Reading particles", 0.0)
-    order, halves = shuffled_usable(particles, seed), particles.half_sets(halves)
-    sign = contrast_sign(particles, diameter_A, contrast)
-    classes = classes and trusted(classes)
-    source = _Source(particles, sign, diameter_A, order, halves, classes)
-    key, marks = jax.random.key(seed), progress_marks(schedule, particles.count)
-    history: list[tuple[int, Info]] = []
-
-    def run(source: _Source, numbers: range, poses: Poses | None) -> tuple[State, float | None]:
-        """Some stages, from a start at the given poses or at random ones."""
-        correlation = None
-        for number in numbers:
-            stage, opening = schedule[number], number == numbers[0]
-            stage_batches = source.batches(stage, seed, len(history), opening)
-            if opening:
-                state = init(key, next(stage_batches), source.halves, diameter_A, poses)
-            if stage.symmetric and len(state.group) < len(group):
-                progress("Finding the symmetry axes", marks[number][0])
-                state, found = impose_symmetry(state, group, schedule[max(number - 1, numbers[0])])
-                correlation = float(found)
-            # Each of a stage's numbers would else be sent to the device at every step.
-            state, settings = begin_stage(state, stage.box), jax.device_put(stage)
-            for done, batch in zip(marks[number], stage_batches, strict=False):
-                progress(f"Stage {number + 1} of {len(schedule)}", done)
-                state, info = step(_fold_in(key, len(history)), state, batch, settings)
-                history.append((number + 1, jax.device_get(info)))
-                if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
-                    break
-        return state, correlation
-
-    on_averages, poses = sum(stage.on_averages for stage in schedule), None
-    if classes and on_averages:
-        averages = averages_as_particles(classes)
-        rows = np.random.default_rng(seed).permutation(len(classes.averages)) * 2
-        rows = np.stack([rows, rows + 1], axis=1).ravel()
-        of_averages = _Source(averages, 1.0, diameter_A, rows, averages.half_sets(None), None)
-        poses = member_poses(classes, halves, run(of_averages, range(on_averages), None)[0].poses)
-    elif classes:
-        poses = Poses(
-            jax.jit(random_rotations, static_argnums=1)(key, particles.count),
-            classes.poses.origins_A,
-        )
-    state, symmetry_correlation = run(source, range(on_averages, len(schedule)), poses)
-
-    poses, weights = jax.device_get((state.poses, state.weights))
-    del state
-    reconstruction = reconstruct(
-        particles,
-        poses,
-        symmetry=symmetry,
-        weights=weights,
-        halves=halves,
-        diameter_A=diameter_A,
-        limit_A=schedule[-1].lowpass_A[1] * 2 / 3,
-        contrast="white" if sign > 0 else "dark",
-        unit_variance=True,
-        progress=progress_between(progress, marks[-1][0], 1),
-    )
-    return AbInitioResult(
-        reconstruction,
-        poses,
-        weights,
-        halves,
-        Info(*np.array([info for _, info in history]).T),
-        np.array([number for number, _ in history]),
-        symmetry_correlation,
-    )
+    return solve(prepare_problem(particles, diameter_A, **choices), seed, earlier, progress)

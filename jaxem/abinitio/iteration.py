@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
-from jaxem.abinitio.reference import make_reference
+from jaxem.abinitio.reference import Reference, make_reference
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import pose_change_deg
-from jaxem.imaging import Batch, particle_weights
+from jaxem.imaging import Batch, Candidates, particle_weights
 from jaxem.maps import resolution_A
 from jaxem.parallel import align_particles, along_stage
 
@@ -25,7 +25,7 @@ class Info(NamedTuple):
 
     lowpass_A: Float[Array, ""]
     resolution_A: Float[Array, ""]
-    """Where the running half maps' FSC falls under 0.5."""
+    """Where the running half maps' FSC falls under 0.5, in the best state."""
     direction_change_deg: Float[Array, ""]
     """The median, since each particle was last seen."""
     settled_fraction: Float[Array, ""]
@@ -33,61 +33,77 @@ class Info(NamedTuple):
     """The mean weight."""
 
 
+def _candidates(
+    key: PRNGKeyArray, batch: Batch, reference: Reference, state: State, stage: Stage
+) -> Candidates:
+    last = jax.tree.map(lambda field: field[batch.indices], Candidates(state.poses, state.labels))
+    found = []
+    if stage.search != "local":
+        found.append(search_globally(key, batch.particles, last, reference, state, stage))
+    if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
+        tried = jnp.arange(state.states if stage.docked else 1)
+        poses, labels = jax.tree.map(lambda field: jnp.repeat(field[:, None], len(tried), 1), last)
+        found.append(Candidates(poses, (labels + tried[None]) % state.states))
+    return jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *found)
+
+
 @jax.jit
 def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[State, Info]:
-    """Find new poses for a batch, whose box must be that of the state, and update map and noise."""
+    """Find new poses and states for a batch, whose box must be the state's. Update maps and noise.
+
+    If the stage has a `shared_A`, the whole batch must come from one half set.
+    """
     search_key, align_key = jax.random.split(key)
-    particles, indices = batch
-    reference = make_reference(state, stage)
-
-    temperature = along_stage(stage.temperature, state.iteration, stage.iterations)
-    heated = state.objective._replace(noise=temperature * state.objective.noise)
-
-    old = jax.tree.map(lambda field: field[indices], state.poses)
-    candidates = []
-    if stage.search != "local":
-        candidates.append(
-            search_globally(
-                search_key, particles, old, reference, replace(state, objective=heated), stage
-            )
-        )
-    if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
-        candidates.append(jax.tree.map(lambda field: field[:, None], old))
-    joined = jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *candidates)
-    _, new, fit = align_particles(
+    (particles, indices), objective = batch, state.objective
+    halves = state.halves[indices]
+    reference = make_reference(state, stage, halves[0])
+    temperature, memory = (
+        along_stage(ends, state.iteration, stage.iterations)
+        for ends in (stage.temperature, stage.memory)
+    )
+    heated = replace(state, objective=objective._replace(noise=temperature * objective.noise))
+    labels, new, fit = align_particles(
         align_key,
         particles,
-        joined,
-        jnp.zeros(joined.origins_A.shape[:2], int),
-        lambda _: reference.spectrum,
-        heated,
+        _candidates(search_key, batch, reference, heated, stage),
+        reference.spectra,
+        heated.objective,
         reference.limit_shell,
         stage.shift_grid,
         stage.polish,
     )
 
-    weights = jnp.where(stage.reject_junk, particle_weights(fit, state.objective.noise), 1)
+    members = labels[None] == jnp.arange(state.states)[:, None]
+    weights = jax.vmap(particle_weights, (None, None, 0))(fit, objective.noise, members)
+    weights = jnp.where(stage.reject_junk, weights[labels, jnp.arange(particles.count)], 1)
     share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
-    memory = along_stage(stage.memory, state.iteration, stage.iterations)
-    sums = jax.tree.map(lambda part: memory * part, state.sums)
-    mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
-    change_deg = jax.vmap(pose_change_deg, (0, 0, None))(old.rotations, new.rotations, state.group)
-    objective = state.objective.learn_noise(fit.noise, share)
+    objective = objective.learn_noise(fit.noise, share)
     if stage.shift_grid > 1:
         objective = objective.learn_origins(new.origins_A, share)
-    state = replace(
-        state,
-        sums=insert_particles(sums, particles, mates, weights, state.halves[indices]),
-        objective=objective,
-        poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),
-        weights=state.weights.at[indices].set(weights),
-        thresholds_deg=(state.thresholds_deg + change_deg.mean(axis=0)) / 2,
-        iteration=state.iteration + 1,
+
+    # A half set that the batch does not renew keeps its sums.
+    kept = jnp.tile(jnp.ones(2).at[halves].set(memory), state.states)
+    sums = jax.tree.map(lambda part: kept[:, None, None, None] * part, state.sums)
+    mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
+    change_deg = jax.vmap(pose_change_deg, (0, 0, None))(
+        state.poses.rotations[indices], new.rotations, state.group
     )
-    return state, Info(
+    info = Info(
         lowpass_A=objective.field_A / reference.limit_shell,
-        resolution_A=resolution_A(reference.fsc, objective.field_A, 0.5),
+        resolution_A=jax.vmap(resolution_A, (0, None, None))(
+            reference.fsc, objective.field_A, 0.5
+        ).min(),
         direction_change_deg=jnp.median(change_deg[:, 0]),
         settled_fraction=jnp.mean(change_deg[:, 0] < _SETTLED_DEG),
         kept_fraction=weights.mean(),
     )
+    return replace(
+        state,
+        sums=insert_particles(sums, particles, mates, weights, 2 * labels + halves),
+        objective=objective,
+        poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),
+        labels=state.labels.at[indices].set(labels),
+        weights=state.weights.at[indices].set(weights),
+        thresholds_deg=(state.thresholds_deg + change_deg.mean(axis=0)) / 2,
+        iteration=state.iteration + 1,
+    ), info

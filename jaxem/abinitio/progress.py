@@ -10,9 +10,9 @@ _COMPILATION = 6e7
 
 
 def _iteration_work(stage: Stage) -> float:
-    scores = stage.trial_origins * stage.directions * stage.harmonics
+    scores = stage.states * stage.trial_origins * stage.directions * stage.harmonics
     per_particle = scores * (stage.rings + stage.harmonics) / 1500 + stage.box**2
-    return stage.sample * per_particle + 6 * stage.box**3
+    return stage.sample * per_particle + 6 * stage.states * stage.box**3
 
 
 def progress_marks(schedule: Schedule, count: int) -> list[list[float]]:

@@ -2,23 +2,28 @@
 
 from functools import partial
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
+from jaxem.abinitio.views import view_colours
 from jaxem.geometry import point_group
 from jaxem.imaging import Particles, Poses, fast_box, fourier_crop
 from jaxem.maps import (
     Sums,
+    cross_power,
     empty_sums,
     flatten_solvent,
     fourier_correlation,
     half_maps,
+    in_pairs,
     ml_map,
     particle_mask,
+    resize_sums,
     resolution_A,
     soft_sphere,
 )
@@ -34,10 +39,13 @@ from jaxem.parallel import (
     usable_images,
 )
 
+GOLD_STANDARD = 0.143
 _PEAK_BYTES_PER_VOXEL = 400
 # Times the box, this many slices fill Fourier space. Fewer particles are repeated at their mates.
 _SLICES_PER_PIXEL = 60
 _OUTLIER_DEVIATIONS = 2.0
+# Per diameter. Wrongly placed views stop agreeing well before this.
+_VIEW_SHELLS = 22
 
 
 class Reconstruction(NamedTuple):
@@ -50,6 +58,11 @@ class Reconstruction(NamedTuple):
     pixel_size_A: float
     fsc: Float[np.ndarray, " shells"]
     """Of the half maps inside the spherical mask, out to the last shell that was reconstructed."""
+    cross_view_fsc: Float[np.ndarray, " shells"] | None
+    """The part of that FSC which remains between particles of different views. It ends sooner."""
+    diameter_A: float
+    """Of that mask."""
+    group: Float[np.ndarray, "order 3 3"]
     usable: Bool[np.ndarray, " count"]
     """False for blank or non-finite images, which were left out."""
     contrast_sign: float
@@ -59,22 +72,40 @@ class Reconstruction(NamedTuple):
     def field_A(self) -> float:
         return len(self.volume) * self.pixel_size_A
 
-    def resolution_A(self, threshold: float = 0.143) -> float:
-        """Where the half maps' FSC falls under the threshold."""
-        return float(jax.jit(resolution_A)(self.fsc, self.field_A, threshold))
+    @property
+    def band_limit_A(self) -> float:
+        return self.field_A / (len(self.fsc) - 1)
+
+    def resolution_A(self, threshold: float = GOLD_STANDARD, across_views: bool = False) -> float:
+        """Where the half maps' FSC, or `cross_view_fsc`, falls under the threshold."""
+        curve = self.cross_view_fsc if across_views else self.fsc
+        return float(jax.jit(resolution_A)(curve, self.field_A, threshold))
 
 
 _spread = jax.jit(spread_over_mates)
 _insert = jax.jit(insert_particles, donate_argnums=0)
 
 
-@partial(jax.jit, static_argnames="box")
+@partial(jax.jit, static_argnames=("box", "view_box"))
 def _finish(
-    sums: Sums, group: Array, diameter_boxes: float, box: int
-) -> tuple[Array, Array, Array]:
+    sums: Sums, group: Array, diameter_boxes: float, box: int, view_box: int
+) -> tuple[Array, Array, Array, Array | None]:
+    """From the sums of two half sets, or of half set h and view colour c as entry 2c + h."""
+    quarters, sums = sums, Sums(*(part.sum(axis=0) for part in in_pairs(sums)))
+
+    def masked(volumes: Array) -> Array:
+        mask = particle_mask(volumes.shape[-1], diameter_boxes)
+        return jax.vmap(flatten_solvent, (0, None))(volumes, mask)
+
     halves = half_maps(sums, group)
-    mask = particle_mask(sums.box, diameter_boxes)
-    fsc = fourier_correlation(*(flatten_solvent(half, mask) for half in halves))
+    even, odd = masked(halves)
+    fsc, cross_view_fsc = fourier_correlation(even, odd), None
+    if view_box:
+        a, b, c, d = masked(half_maps(resize_sums(quarters, view_box), group))
+        # A map's values are per voxel of depth, so a smaller box has larger ones.
+        cross = (cross_power(a, d) + cross_power(b, c)) / 2 * (view_box / sums.box) ** 2
+        power = jnp.sqrt(cross_power(even, even)) * jnp.sqrt(cross_power(odd, odd))
+        cross_view_fsc = (cross / (power[: len(cross)] + 1e-30))[:-1]
 
     def at_full_size(volume: Array) -> Array:
         # Few views see the box's corners, so they hold little but noise.
@@ -82,12 +113,19 @@ def _finish(
             fourier_crop(volume, box) * sums.box / box, soft_sphere(box, 3, box / 2 + 1, 3)
         )
 
-    return at_full_size(ml_map(sums, fsc, group)), jax.lax.map(at_full_size, halves), fsc
+    return (
+        at_full_size(ml_map(sums, fsc, group)),
+        jax.lax.map(at_full_size, halves),
+        fsc,
+        cross_view_fsc,
+    )
 
 
-def reconstruct(
+def reconstruct_states(
     particles: Particles,
     poses: Poses,
+    labels: Int[ArrayLike, " count"],
+    states: int,
     *,
     symmetry: str = "C1",
     weights: Float[ArrayLike, " count"] | None = None,
@@ -96,14 +134,16 @@ def reconstruct(
     limit_A: float | None = None,
     contrast: Contrast = "auto",
     unit_variance: bool = False,
+    across_views: bool = False,
     progress: Progress = silent,
-) -> Reconstruction:
-    """Solve equation 5 for the map and its half maps.
+) -> list[Reconstruction]:
+    """Solve equation 5 for each state's map and half maps: zeros, if it lacks a half set.
 
     Poses must be on the axes of `symmetry`. `diameter_A` sets the mask for the FSC. Detail is kept
     to `limit_A`, or by default as far toward Nyquist as the device's memory allows.
     `unit_variance` gives all images one scale; otherwise the map projects to their own values,
     less their means, and only images with over twice the usual contrast are scaled down.
+    `across_views` adds the `cross_view_fsc`.
     """
     group, count, field_A = point_group(symmetry), particles.count, float(particles.field_A)
     poses = Poses(*(np.asarray(field, np.float32) for field in poses))
@@ -125,23 +165,44 @@ def reconstruct(
     diameter_A = diameter_A or 0.9 * field_A
     sign = contrast_sign(particles, diameter_A, contrast)
 
-    box = min(
-        particles.box, fast_box((0.6 * device_memory_bytes() / _PEAK_BYTES_PER_VOXEL) ** (1 / 3))
-    )
+    parts = halves + 2 * view_colours(poses.rotations[:, 2], group) if across_views else halves
+    voxel_bytes = _PEAK_BYTES_PER_VOXEL * (1.5 if across_views else 1)
+    box = min(particles.box, fast_box((0.6 * device_memory_bytes() / voxel_bytes) ** (1 / 3)))
     if limit_A:
         box = min(box, fast_box(max(2 * field_A / limit_A + 2, 8)))
+    view_box = min(box, fast_box(2 * _VIEW_SHELLS * field_A / diameter_A + 4)) * across_views
     unit = 0.0 if unit_variance else _OUTLIER_DEVIATIONS * typical_deviation(particles, usable)
-    source, sums = prepared(particles, sign, particles.box, box, unit), empty_sums(box)
-    copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / count))
-    for indices, valid in stream(count, 4 * particles.box**2):
-        progress("Reconstructing", indices[0] / count)
-        batch, chosen = source.take(indices), Poses(*(field[indices] for field in poses))
-        for copy in range(copies):
-            mates = _spread(chosen, group, indices // 2 * copies + copy)
-            sums = _insert(sums, batch, mates, weights[indices] * valid, halves[indices])
-        jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
-    volume, pair, fsc = map(np.asarray, _finish(sums, group, diameter_A / field_A, particles.box))
+    source = prepared(particles, sign, particles.box, box, unit)
+
+    def of_state(label: int) -> Reconstruction:
+        members = np.flatnonzero((np.asarray(labels) == label) & (weights > 0))
+        members = members if len(set(halves[members])) == 2 else members[:0]
+        sums = empty_sums(box, halves=4 if across_views else 2)
+        copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / max(len(members), 1)))
+        # Batches have the whole set's size, so that all states share compiled code.
+        for places, _ in stream(count, 4 * particles.box**2):
+            if places[0] >= len(members):
+                break
+            progress("Reconstructing", (label + places[0] / len(members)) / states)
+            valid = places[0] + np.arange(len(places)) < len(members)
+            indices = members.take(places, mode="clip")
+            batch, chosen = source.take(indices), Poses(*(field[indices] for field in poses))
+            for copy in range(copies):
+                mates = _spread(chosen, group, indices // 2 * copies + copy)
+                sums = _insert(sums, batch, mates, weights[indices] * valid, parts[indices])
+            jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
+        finished = _finish(sums, group, diameter_A / field_A, particles.box, view_box)
+        volume, pair, fsc, across = jax.device_get(finished)
+        volume, pair, pixel_size_A = volume * (unit or 1), pair * (unit or 1), field_A / len(volume)
+        return Reconstruction(
+            volume, pair, pixel_size_A, fsc, across, diameter_A, group, usable, sign
+        )
+
+    reconstructions = [of_state(label) for label in range(states)]
     progress("Reconstructing", 1.0)
-    return Reconstruction(
-        volume * (unit or 1), pair * (unit or 1), field_A / particles.box, fsc, usable, sign
-    )
+    return reconstructions
+
+
+def reconstruct(particles: Particles, poses: Poses, **options: Any) -> Reconstruction:
+    """One map of all the particles. The options are those of `reconstruct_states`."""
+    return reconstruct_states(particles, poses, np.zeros(particles.count, int), 1, **options)[0]

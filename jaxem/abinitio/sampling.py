@@ -12,6 +12,13 @@ from jaxem.imaging import draw
 MAX_THRESHOLD_DEG = 10.0
 
 
+def deal(key: PRNGKeyArray, count: int, states: int) -> Int[Array, " count"]:
+    """A random state for each particle."""
+    if states == 1:
+        return jnp.zeros(count, int)
+    return jax.random.randint(jax.random.fold_in(key, states), (count,), 0, states)
+
+
 def neighbourhood_size(choices: int, threshold_deg: Scalar) -> Int[Array, ""]:
     """How many of the best choices the angular threshold ε admits: the share ε / 180°."""
     share = jnp.minimum(threshold_deg, MAX_THRESHOLD_DEG) / 180

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
+from typing import Literal
 
 from jaxem.abinitio.classes import lowpass_limits_A, trusted
 from jaxem.abinitio.stage import Regulariser, Search, Stage
@@ -10,14 +11,118 @@ from jaxem.imaging import Classes, Particles, Scale
 from jaxem.parallel import EVERY_PARTICLE
 
 Schedule = tuple[Stage, ...]
+Mode = Literal["independent", "docked"]
 
 _SHAPE_POOL = 3000
 _LEAST_CLASSES = 16
+_UNSHARED_SHELLS = 4
 
 
 def _outline_a_map(kept: Classes) -> bool:
     """A few averages fit almost any shape."""
     return len(kept.averages) >= _LEAST_CLASSES
+
+
+def _limits_A(scale: Scale) -> tuple[float, float, float]:
+    """Where the shape, settling and refining stages end.
+
+    They are fractions of the diameter, since the number of views that a limit can tell apart, and
+    so the difficulty and the cost, depends on that ratio alone.
+    """
+    shape_A, settle_A, final_A = (max(scale.diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
+    shape_A = max(shape_A, scale.field_A / (scale.window // 2 - _UNSHARED_SHELLS))
+    return shape_A, min(settle_A, shape_A), final_A
+
+
+def _shape_stage(scale: Scale, count: int, states: int = 1, pool: int | None = None) -> Stage:
+    shape_A, scanned_A = _limits_A(scale)[0], scale.diameter_A / 7
+    return Stage(
+        iterations=560 if states == 1 else 280,
+        sample=min(128 * states, count),
+        pool=pool or _SHAPE_POOL * states,
+        lowpass_A=(max(scale.diameter_A / 6, shape_A), shape_A),
+        box=scale.box(shape_A),
+        search="posterior",
+        regulariser="none",
+        directions=300,
+        rings=scale.shell(scanned_A),
+        harmonics=scale.harmonics(scanned_A),
+        trial_origins=7,
+        shift_grid=7,
+        memory=(0.1, 0.7),
+        states=states,
+        positive=True,
+        reject_junk=True,
+    )
+
+
+def _catch_up_stage(shape: Stage, count: int, visits: int) -> Stage:
+    return replace(
+        shape,
+        iterations=ceil(visits * count / shape.sample),
+        pool=EVERY_PARTICLE,
+        lowpass_A=(shape.lowpass_A[1],) * 2,
+        memory=(0.9, 0.9),
+    )
+
+
+def _settle_stage(scale: Scale, count: int, states: int) -> Stage:
+    shape_A, settle_A, _ = _limits_A(scale)
+    sample = min(512 * states, -(-count // 2))
+    return replace(
+        _shape_stage(scale, count, states),
+        iterations=max(30 if states == 1 else 20, ceil(2 * count / sample)),
+        sample=sample,
+        pool=EVERY_PARTICLE,
+        lowpass_A=(shape_A, settle_A),
+        box=scale.box(settle_A),
+        regulariser="ml",
+        shared_A=shape_A,
+        directions=700,
+        rings=scale.shell(scale.diameter_A / 11),
+        harmonics=scale.harmonics(scale.diameter_A / 11),
+        trial_origins=4,
+        polish="pose",
+        memory=(0.2, 0.65),
+    )
+
+
+def _refine_stage(scale: Scale, count: int, states: int, docked: bool) -> Stage:
+    shape_A, settle_A, final_A = _limits_A(scale)
+    # Each half set is covered by a whole number of samples, and four at the least in all.
+    samples = 2 * max(min(round(count / (2048 * states)), 8), ceil(count / 16_384), 2)
+    return Stage(
+        iterations=2 * samples,
+        sample=ceil(count / samples),
+        lowpass_A=(settle_A, final_A),
+        box=scale.box(final_A),
+        search="local",
+        regulariser="ml",
+        shared_A=shape_A,
+        polish="pose",
+        memory=(1 - 2 / samples,) * 2,
+        # Docked states overlap, and the likeliest is right more often than a draw.
+        temperature=(0.1, 0.1) if docked else (1.0, 1.0),
+        states=states,
+        docked=docked,
+        positive=True,
+        reject_junk=True,
+        symmetric=True,
+    )
+
+
+def _split_stage(scale: Scale, count: int, states: int) -> Stage:
+    """Docked states start alike, and grow apart by what their samples happen to differ in."""
+    settle_A, sample = _limits_A(scale)[1], min(256 * states, -(-count // 2))
+    return replace(
+        _refine_stage(scale, count, states, docked=True),
+        iterations=max(100, ceil(count / sample)),
+        sample=sample,
+        lowpass_A=(settle_A, settle_A),
+        box=scale.box(settle_A),
+        memory=(0.3, 0.8),
+        temperature=(1.0, 1.0),
+    )
 
 
 def default_schedule(
@@ -26,83 +131,63 @@ def default_schedule(
     symmetric: bool = False,
     classes: Classes | None = None,
     nsample: int | None = None,
+    states: int = 1,
+    mode: Mode = "independent",
 ) -> Schedule:
     """Find the shape with many small samples, settle every pose, then refine off the grid.
 
-    Limits are fractions of the diameter, since the number of views that a limit can tell apart,
-    and so the difficulty and the cost, depends on that ratio alone. The shape is found from a pool
-    of `nsample` particles. `classes` give the start and that stage's limits, and halve its length.
+    The shape is found from a pool of `nsample` particles. For one map, `classes` give the start and
+    that stage's limits, and halve its length. After it, the half sets are aligned apart.
     """
     scale, count = Scale.of(particles, diameter_A), particles.count
-    pool = nsample or _SHAPE_POOL
-    shape_A, settle_A, final_A = (max(diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
-    shape = Stage(
-        iterations=560,
-        sample=min(128, count),
-        pool=pool,
-        lowpass_A=(max(diameter_A / 6, shape_A), shape_A),
-        box=scale.box(shape_A),
-        search="posterior",
-        regulariser="none",
-        directions=300,
-        rings=scale.shell(diameter_A / 7),
-        harmonics=scale.harmonics(diameter_A / 7),
-        trial_origins=7,
-        shift_grid=7,
-        memory=(0.1, 0.7),
-        positive=True,
-        reject_junk=True,
-    )
-    start: Schedule = ()
+    docked = mode == "docked" and states > 1
+    at_first = 1 if docked else states
+    shape = _shape_stage(scale, count, at_first, nsample)
+    stages: list[Stage] = []
     kept = classes and trusted(classes)
-    if kept and _outline_a_map(kept):
-        limits_A = lowpass_limits_A(kept, len(_TABLE_1))[:2]
-        first_A, shape_A = (max(min(limit_A, diameter_A / 6), settle_A) for limit_A in limits_A)
-        start = (_averages_stage(particles, diameter_A, kept),)
-        shape = replace(shape, iterations=280, lowpass_A=(first_A, shape_A), box=scale.box(shape_A))
+    if kept and _outline_a_map(kept) and at_first == 1:
+        first_A, last_A = (
+            max(min(limit_A, diameter_A / 6), shape.lowpass_A[1])
+            for limit_A in lowpass_limits_A(kept, len(_TABLE_1))[:2]
+        )
+        stages.append(_averages_stage(particles, diameter_A, kept))
+        shape = replace(shape, iterations=280, lowpass_A=(first_A, last_A))
+    stages.append(shape)
     # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
-    catch_up = replace(
-        shape,
-        iterations=ceil(4 * count / shape.sample),
-        pool=EVERY_PARTICLE,
-        lowpass_A=(shape_A, shape_A),
-        memory=(0.9, 0.9),
+    if count > shape.pool:
+        stages.append(_catch_up_stage(shape, count, visits=4 if at_first == 1 else 2))
+    settle = _settle_stage(scale, count, at_first)
+    if symmetric:
+        stages.append(replace(settle, iterations=20, pool=10_000 * at_first))
+    stages.append(replace(settle, symmetric=symmetric))
+    if docked:
+        stages.append(_split_stage(scale, count, states))
+    return *stages, _refine_stage(scale, count, states, docked)
+
+
+def coarse_schedule(particles: Particles, diameter_A: float, last: Stage) -> Schedule:
+    """Stages that part the half sets sooner, for a map whose detail ends where they were joined."""
+    scale, count = Scale.of(particles, diameter_A), particles.count
+    shared_A = max(diameter_A / 6.5, _limits_A(scale)[0])
+    again = _catch_up_stage(_shape_stage(scale, count, last.states), count, visits=2)
+    settle = _settle_stage(scale, count, last.states)
+    refine = _refine_stage(scale, count, last.states, last.docked)
+    stages = (
+        replace(again, lowpass_A=(shared_A, shared_A)),
+        replace(settle, shared_A=shared_A),
+        replace(refine, shared_A=shared_A),
     )
-    coarse = (*start, shape, catch_up) if count > pool else (*start, shape)
-    sample = min(512, count)
-    settle = replace(
-        shape,
-        iterations=max(30, ceil(2 * count / sample)),
-        sample=sample,
-        pool=EVERY_PARTICLE,
-        lowpass_A=(shape_A, settle_A),
-        box=scale.box(settle_A),
-        regulariser="ml",
-        directions=700,
-        rings=scale.shell(diameter_A / 11),
-        harmonics=scale.harmonics(diameter_A / 11),
-        trial_origins=4,
-        polish="pose",
-        memory=(0.4, 0.8),
-    )
-    sample = min(max(1024, count // 16), 8192, count)
-    refine = Stage(
-        iterations=max(8, ceil(2 * count / sample)),
-        sample=sample,
-        lowpass_A=(settle_A, final_A),
-        box=scale.box(final_A),
-        search="local",
-        regulariser="ml",
-        polish="pose",
-        memory=(1 - sample / count,) * 2,
-        positive=True,
-        reject_junk=True,
-        symmetric=True,
-    )
-    if not symmetric:
-        return *coarse, settle, refine
-    before_axes = replace(settle, iterations=20, pool=10_000)
-    return *coarse, before_axes, replace(settle, symmetric=True), refine
+    return tuple(replace(stage, symmetric=True, reject_junk=last.reject_junk) for stage in stages)
+
+
+def shared_limit_A(schedule: Schedule) -> float:
+    """The finest detail of a shared reference that the final poses can have followed."""
+    limit_A = float("inf")
+    for stage in reversed(schedule):
+        limit_A = min(limit_A, max(min(stage.lowpass_A), stage.shared_A))
+        if stage.search == "posterior" and stage.polish != "pose":  # It draws all poses anew.
+            break
+    return limit_A
 
 
 # Table 1: search, regulariser, best share of each class, shift search, directions, iterations.
@@ -124,9 +209,9 @@ def averages_stage(particles: Particles, diameter_A: float, classes: Classes) ->
 
 
 def _averages_stage(particles: Particles, diameter_A: float, kept: Classes) -> Stage:
-    shape, count = default_schedule(particles, diameter_A)[0], 2 * len(kept.averages)
+    count = 2 * len(kept.averages)
     return replace(
-        shape,
+        _shape_stage(Scale.of(particles, diameter_A), count),
         on_averages=True,
         iterations=200,
         sample=-(-count // 4),
@@ -141,8 +226,13 @@ def paper_schedule(
     symmetric: bool = False,
     classes: Classes | None = None,
     nsample: int | None = None,
+    states: int = 1,
+    mode: Mode = "independent",
 ) -> Schedule:
-    """The paper's Table 1 on `nsample` particles at a time, then one visit to every particle.
+    """The paper's Table 1 on `nsample` particles at a time, then three stages on all of them.
+
+    Table 1 aligns both half sets to one map, so their FSC is no measure of it. The added stages
+    draw every pose again at low resolution, and refine the half sets apart.
 
     Without classes, samples are uniform, the start is random, and limits halve their gap from
     20 Å to 6 Å at each stage.
@@ -153,9 +243,9 @@ def paper_schedule(
     if kept:
         limits_A = lowpass_limits_A(kept, len(_TABLE_1))
     limits_A = [scale.attainable_A(min(limit_A, diameter_A / 4)) for limit_A in limits_A]
-    sample = min(nsample or min(25_000, ceil(0.9 * count)), count)
-    stages = []
-    if kept and _outline_a_map(kept):
+    sample = min(nsample or min(25_000 * states, ceil(0.9 * count)), count)
+    stages, docked = [], mode == "docked" and states > 1
+    if kept and _outline_a_map(kept) and (docked or states == 1):
         stages.append(_averages_stage(particles, diameter_A, kept))
     for index, (search, regulariser, share, shifts, directions, iterations) in enumerate(_TABLE_1):
         automatic, limit_A = index >= 6, limits_A[index]
@@ -177,12 +267,16 @@ def paper_schedule(
                 automatic_lowpass=automatic,
                 memory=(1 - sample / count if index >= 4 else 0.0,) * 2,
                 symmetric=symmetric and index >= 3,
-                stop_when_settled=True,
+                stop_when_settled=not (docked and index == 7),
+                states=1 if docked and index < 7 else states,
             )
         )
-    everyone = ceil(count / sample)
-    return *stages, replace(
-        stages[-1], iterations=everyone, balanced=False, stop_when_settled=False
+    again = _catch_up_stage(_shape_stage(scale, count, states), count, visits=2)
+    return (
+        *stages,
+        replace(again, symmetric=True, reject_junk=False),
+        replace(_settle_stage(scale, count, states), symmetric=True, reject_junk=False),
+        replace(_refine_stage(scale, count, states, docked), reject_junk=False),
     )
 
 

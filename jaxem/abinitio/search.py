@@ -24,7 +24,7 @@ from jaxem.geometry import (
     unique_directions,
     view_along,
 )
-from jaxem.imaging import Particles, Poses, Scan, draw_several
+from jaxem.imaging import Candidates, Particles, Poses, Scan, draw_several
 from jaxem.parallel import map_batches, orient_particles, scan_particles
 
 _POSTERIOR_CANDIDATES = 4
@@ -40,26 +40,27 @@ def _views(key: PRNGKeyArray, state: State, stage: Stage) -> Float[Array, "views
 
 def _choose_directions(
     key: PRNGKeyArray,
-    scores: Float[Array, "particles directions"],
-    views: Float[Array, "directions 3 3"],
-    poses: Poses,
+    scores: Float[Array, "particles columns"],
+    views: Float[Array, "2 directions 3 3"],
+    last: Candidates,
     state: State,
     stage: Stage,
 ) -> Int[Array, "particles candidates"]:
+    """Columns run over opposite views, states and directions: a state only adds columns (2.10)."""
     match stage.search:
         case "posterior":
-            return draw_several(key, scores, min(_POSTERIOR_CANDIDATES, len(views)))
+            return draw_several(key, scores, min(_POSTERIOR_CANDIDATES, scores.shape[1]))
         case "hill_climbing":
-            previous = jax.vmap(nearest_direction, (0, None, None))(
-                poses.rotations[:, 2], views[:, 2], state.group
+            nearest = jax.vmap(nearest_direction, (0, None, None))(
+                last.poses.rotations[:, 2], views[:, :, 2].reshape(-1, 3), state.group
             )
-            return jax.vmap(hill_climb)(jax.random.split(key, len(scores)), scores, previous)[
-                :, None
-            ]
+            opposite, direction = jnp.divmod(nearest, views.shape[1])
+            previous = (opposite * state.states + last.labels) * views.shape[1] + direction
+            keys = jax.random.split(key, len(scores))
+            return jax.vmap(hill_climb)(keys, scores, previous)[:, None]
         case "table":
-            return coupled_assignment(key, probability_table(scores), state.thresholds_deg[0])[
-                :, None
-            ]
+            table = probability_table(scores)
+            return coupled_assignment(key, table, state.thresholds_deg[0])[:, None]
         case unknown:
             raise ValueError(f"Unknown search {unknown!r}.")
 
@@ -67,28 +68,34 @@ def _choose_directions(
 def search_globally(
     key: PRNGKeyArray,
     particles: Particles,
-    poses: Poses,
+    last: Candidates,
     reference: Reference,
     state: State,
     stage: Stage,
-) -> Poses:
-    """Candidate poses on the grid, with axes [particles, candidates]."""
+) -> Candidates:
+    """Candidate poses on the grid, each in a state, given each particle's last ones."""
     grid_key, offset_key, direction_key, angle_key = jax.random.split(key, 4)
     sizes = stage.rings, stage.harmonics, stage.trial_origins
     scan = Scan.plan(offset_key, state.objective, reference.limit_shell, *sizes)
-    points, views = scan.samples.area.size, _views(grid_key, state, stage)
+    views, origins_A = _views(grid_key, state, stage), last.poses.origins_A
+    directions = len(views)
     expanded = map_batches(
-        jax.vmap(partial(scan.expand_reference, reference.spectrum)), views, item_bytes=64 * points
+        jax.vmap(partial(scan.expand_reference, reference.spectra)),
+        jnp.tile(views, (state.states, 1, 1)),
+        jnp.repeat(jnp.arange(state.states), directions),
+        item_bytes=64 * scan.samples.area.size,
     )
-    matched, scores, trials = scan_particles(scan, expanded, particles, poses.origins_A)
+    matched, scores, trials = scan_particles(scan, expanded, particles, origins_A)
 
     scores, trials = (table.reshape(particles.count, -1) for table in (scores, trials))
-    views = jnp.concatenate([views, jax.vmap(opposite_view)(views)])
+    views = jnp.stack([views, jax.vmap(opposite_view)(views)])
     expanded = jnp.concatenate([expanded, expanded.conj()])
-    chosen = _choose_directions(direction_key, scores, views, poses, state, stage)
+    chosen = _choose_directions(direction_key, scores, views, last, state, stage)
+    opposite, labels, direction = jnp.unravel_index(chosen, (2, state.states, directions))
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials, chosen, axis=1)]
 
     draw = partial(draw_in_neighbourhood, threshold_deg=state.thresholds_deg[1])
     draw_angle = None if stage.search == "posterior" else draw
     turns = orient_particles(angle_key, scan, expanded, matched, chosen, offsets_A, draw_angle)
-    return Poses(compose(turns, views[chosen]), poses.origins_A[:, None] + offsets_A)
+    rotations = compose(turns, views[opposite, direction])
+    return Candidates(Poses(rotations, origins_A[:, None] + offsets_A), labels)

@@ -45,6 +45,15 @@ class Stage(eqx.Module):
     """The share of the running sums that outlives an iteration."""
     temperature: tuple[float, float] = (1.0, 1.0)
     """Poses are drawn as if the noise had this many times its variance."""
+    states: int = eqx.field(static=True, default=1)
+    """The number of maps. A stage with more than the last one splits that one's map (2.10)."""
+    docked: bool = eqx.field(static=True, default=False)
+    """The states share a frame, so a particle's last pose is tried in all of them."""
+    shared_A: float = 0.0
+    """For finer detail than this, each half set is aligned to its own map. 0 shares all detail.
+
+    It needs the ML regulariser.
+    """
     positive: bool = False
     """Clip the reference at the solvent level."""
     reject_junk: bool = False

@@ -5,14 +5,15 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxem.abinitio.reference import make_reference
+from jaxem.abinitio.sampling import deal
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import compose
 from jaxem.imaging import Poses
-from jaxem.maps import find_symmetry_axes, move_sums, resize_sums
+from jaxem.maps import Frame, Sums, find_symmetry_axes, in_pairs, move_sums, resize_sums
 
 
 @partial(jax.jit, static_argnames="box")
@@ -24,24 +25,51 @@ def begin_stage(state: State, box: int) -> State:
     )
 
 
+@partial(jax.jit, static_argnames="states")
+def split_states(key: PRNGKeyArray, state: State, states: int) -> State:
+    """Copy a single map into docked states, and deal the particles to them (2.10)."""
+    sums = jax.tree.map(lambda part: jnp.tile(part / states, (states, 1, 1, 1)), state.sums)
+    return replace(state, sums=sums, labels=deal(key, len(state.labels), states))
+
+
+@jax.jit
+def extend(state: State, halves: Int[ArrayLike, " new"]) -> State:
+    """Make room for more particles, in these half sets, at the indices after the last.
+
+    They get their poses from the first global search that sees them.
+    """
+    count = jnp.shape(halves)[0]
+    unseen = Poses(jnp.tile(jnp.eye(3), (count, 1, 1)), jnp.zeros((count, 2)))
+    poses, labels, weights, halves = jax.tree.map(
+        lambda old, new: jnp.concatenate([old, new], dtype=old.dtype),
+        (state.poses, state.labels, state.weights, state.halves),
+        (unseen, jnp.zeros(count), jnp.zeros(count), halves),
+    )
+    return replace(state, poses=poses, labels=labels, weights=weights, halves=halves)
+
+
 @jax.jit
 def impose_symmetry(
     state: State, group: Float[ArrayLike, "order 3 3"], stage: Stage
-) -> tuple[State, Float[Array, ""]]:
-    """Find the group's axes in the stage's reference, and move the map and all poses onto them.
+) -> tuple[State, Float[Array, " states"]]:
+    """Find the group's axes in each of the stage's references, and move maps and poses onto them.
 
-    Also returns the correlation between the map's symmetry mates before they are averaged.
+    Also returns the correlation between each map's symmetry mates before they are averaged.
     """
     pixel_size_A = state.objective.field_A / state.sums.box
-    volume = make_reference(state, stage).volume
-    frame, correlation = find_symmetry_axes(
-        volume, group, state.objective.diameter_A / 2 / pixel_size_A
-    )
-    rotations, origins_A = state.poses
-    centre_in_image_A = (
-        jnp.sum(rotations[:, :2] * frame.centre_px[None, None], axis=2) * pixel_size_A
-    )
-    poses = Poses(compose(rotations, frame.matrix), origins_A - centre_in_image_A)
+    radius_px = state.objective.diameter_A / 2 / pixel_size_A
+
+    def onto_axes(one: tuple[Array, Sums]) -> tuple[Sums, Frame, Array]:
+        frame, correlation = find_symmetry_axes(one[0], group, radius_px)
+        return move_sums(one[1], frame), frame, correlation
+
+    volumes = make_reference(state, stage).volumes
+    pairs, frames, correlations = jax.lax.map(onto_axes, (volumes, in_pairs(state.sums)))
+    (rotations, origins_A), own = state.poses, Frame(*(field[state.labels] for field in frames))
+    centre_in_image_A = jnp.sum(rotations[:, :2] * own.centre_px[:, None], axis=2) * pixel_size_A
     return replace(
-        state, sums=move_sums(state.sums, frame), poses=poses, group=jnp.asarray(group)
-    ), correlation
+        state,
+        sums=Sums(*(jax.lax.collapse(part, 0, 2) for part in pairs)),
+        poses=Poses(compose(rotations, own.matrix), origins_A - centre_in_image_A),
+        group=jnp.asarray(group),
+    ), correlations

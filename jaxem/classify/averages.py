@@ -14,6 +14,7 @@ from jaxem.maps import (
     flatten_solvent,
     fourier_correlation,
     half_maps,
+    in_pairs,
     ml_map,
     particle_mask,
     soft_sphere,
@@ -36,11 +37,6 @@ _LIMIT_DIAMETERS = 1 / 60
 def empty_class_sums(classes: int, box: int) -> Sums:
     """Sums that hold half h of class c in row 2c + h."""
     return empty_sums(box, ndim=2, halves=2 * classes)
-
-
-def by_class(sums: Sums) -> Sums:
-    """The same sums, with axes [classes, halves, ...]."""
-    return jax.tree.map(lambda part: part.reshape(-1, 2, *part.shape[1:]), sums)
 
 
 def add_members(
@@ -79,7 +75,7 @@ def _solve_classes(sums: Sums, diameter_boxes: float) -> tuple[Array, Array, Arr
         average, halves, frc = solve_class(sums, diameter_boxes)
         return flatten_solvent(average, disc), halves, frc
 
-    return map_batches(jax.vmap(solve), by_class(sums), item_bytes=200 * sums.box**2)
+    return map_batches(jax.vmap(solve), in_pairs(sums), item_bytes=200 * sums.box**2)
 
 
 def average_classes(

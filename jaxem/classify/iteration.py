@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray
 
-from jaxem.classify.averages import add_members, by_class, solve_class
+from jaxem.classify.averages import add_members, solve_class
 from jaxem.classify.schedule import Stage
 from jaxem.classify.state import State
 from jaxem.classify.transitions import centre_classes, reseed
 from jaxem.imaging import (
     Batch,
+    Candidates,
     Particles,
     Poses,
     Scan,
@@ -20,7 +21,7 @@ from jaxem.imaging import (
     oversampled_spectrum,
     particle_weights,
 )
-from jaxem.maps import Sums, centre_of_mass_px, flatten_solvent, particle_mask
+from jaxem.maps import Sums, centre_of_mass_px, flatten_solvent, in_pairs, particle_mask
 from jaxem.parallel import (
     align_particles,
     along_stage,
@@ -53,7 +54,7 @@ def _references(
         average = flatten_solvent(solve_class(sums, diameter_boxes)[0], mask)
         return oversampled_spectrum(average), centre_of_mass_px(average)
 
-    return map_batches(jax.vmap(reference), by_class(state.sums), item_bytes=200 * mask.size)
+    return map_batches(jax.vmap(reference), in_pairs(state.sums), item_bytes=200 * mask.size)
 
 
 def _search(
@@ -63,7 +64,7 @@ def _search(
     particles: Particles,
     origins_A: Float[Array, "count 2"],
     allowed: Bool[Array, "count classes"],
-) -> tuple[Int[Array, "count candidates"], Poses]:
+) -> Candidates:
     """A few classes for each particle, drawn from their posterior, each at its best pose."""
     expanded = jax.vmap(scan.expand_reference, (0, None))(spectra, jnp.eye(3))
     matched, scores, trials = scan_particles(scan, expanded, particles, origins_A)
@@ -72,7 +73,7 @@ def _search(
     labels = jnp.where(jnp.take_along_axis(allowed, labels, axis=1), labels, labels[:, :1])
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials[:, 0], labels, axis=1)]
     rotations = orient_particles(key, scan, expanded, matched, labels, offsets_A)
-    return labels, Poses(rotations, origins_A[:, None] + offsets_A)
+    return Candidates(Poses(rotations, origins_A[:, None] + offsets_A), labels)
 
 
 @jax.jit
@@ -89,15 +90,14 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     sizes = stage.rings, stage.harmonics, stage.trial_origins
     scan = Scan.plan(offset_key, objective, limit_shell, *sizes)
     allowed = ~state.aside[indices, None] | state.leftovers[None]
-    labels, candidates = _search(
+    candidates = _search(
         class_key, scan, spectra, particles, state.poses.origins_A[indices], allowed
     )
     labels, poses, fit = align_particles(
         align_key,
         particles,
         candidates,
-        labels,
-        lambda label: spectra[label],
+        spectra,
         objective,
         limit_shell,
         stage.shift_grid,

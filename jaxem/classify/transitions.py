@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxem.classify.averages import by_class
 from jaxem.classify.state import State
 from jaxem.geometry import Scalar
 from jaxem.imaging import Poses
-from jaxem.maps import Sums, centre_sums, resize_sums
+from jaxem.maps import Sums, centre_sums, in_pairs, resize_sums
 
 _DWINDLING = 0.2  # Of an even share.
 # A 2D average matches its members less well than a map does, so only clear misfits count.
@@ -28,7 +27,7 @@ def begin_stage(state: State, box: int) -> State:
 
 def centre_classes(state: State, centres_px: Float[Array, "classes 2"]) -> State:
     """Move each class's given point to the centre of the box, and its members' origins with it."""
-    sums = jax.vmap(centre_sums)(by_class(state.sums), centres_px)
+    sums = jax.vmap(centre_sums)(in_pairs(state.sums), centres_px)
     rotations, origins_A = state.poses
     moves_A = centres_px[state.labels] * state.objective.field_A / state.sums.box
     return replace(
@@ -49,7 +48,7 @@ def reseed(state: State, allowed: Bool[ArrayLike, ""]) -> State:
     source, share = jnp.where(split, largest, classes), jnp.where(split, 0.5, 1)
     sums = (
         (share[:, None, None, None] * part[source]).reshape(-1, *part.shape[2:])
-        for part in by_class(state.sums)
+        for part in in_pairs(state.sums)
     )
     return replace(state, sums=Sums(*sums), occupancy=share * occupancy[source])
 

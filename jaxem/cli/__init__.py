@@ -16,10 +16,15 @@ _XLA_FLAGS = {
 }
 
 
-def main() -> None:
-    """Run a command. The layers below refuse bad input with errors that need no traceback."""
+def set_xla_flags() -> None:
+    """Make compilation faster, unless the user has flags. Call it before JAX computes anything."""
     if flags := _XLA_FLAGS.get(".".join(version("jaxlib").split(".")[:2])):
         os.environ.setdefault("XLA_FLAGS", flags)
+
+
+def main() -> None:
+    """Run a command. The layers below refuse bad input with errors that need no traceback."""
+    set_xla_flags()
     try:
         app(prog_name="jaxem")
     except (ValueError, OSError) as error:

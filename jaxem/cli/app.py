@@ -21,6 +21,7 @@ from jaxem.cli.options import (
     FeaturesName,
     MapPixelSize,
     MethodName,
+    ModeName,
     Out,
     Overwrite,
     ParticlesPath,
@@ -92,6 +93,19 @@ def abinitio(
     diameter: Diameter,
     out: Out,
     symmetry: Symmetry = "C1",
+    states: Annotated[
+        int,
+        Option(min=1, max=12, metavar="N", help="Maps to sort the particles into, junk included."),
+    ] = 1,
+    mode: Annotated[
+        ModeName,
+        Option(
+            help="States start apart, for junk and mixtures, or split from one map, for variants."
+        ),
+    ] = ModeName.INDEPENDENT,
+    repeats: Annotated[
+        int, Option(min=1, metavar="N", help="Run this many seeds, and keep the most typical.")
+    ] = 1,
     schedule: Annotated[
         ScheduleName, Option(help="The fast default, or the paper's Table 1.")
     ] = ScheduleName.DEFAULT,
@@ -108,7 +122,7 @@ def abinitio(
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find a map and every particle's pose, with no reference."""
+    """Find maps and every particle's pose, with no reference, and say whether to believe them."""
     from jaxem.cli.reconstruction import run_abinitio
 
     run_abinitio(
@@ -117,6 +131,9 @@ def abinitio(
         overwrite,
         diameter=diameter,
         symmetry=symmetry.upper(),
+        states=states,
+        mode=mode.value,
+        repeats=repeats,
         schedule=schedule.value,
         nsample=nsample,
         seed=seed,

@@ -14,6 +14,11 @@ class ScheduleName(StrEnum):
     PAPER = "paper"
 
 
+class ModeName(StrEnum):
+    INDEPENDENT = "independent"
+    DOCKED = "docked"
+
+
 class MethodName(StrEnum):
     ALIGNMENT = "alignment"
     INVARIANTS = "invariants"

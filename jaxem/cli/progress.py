@@ -24,7 +24,7 @@ def show_progress() -> Iterator[Progress]:
     """A callback for a driver's `progress`."""
     console, start = Console(), time.monotonic()
     columns = ("{task.description}", rich.progress.BarColumn(), "{task.fields[status]}")
-    last_task, last_time = "", start
+    last_task, last_time, last_fraction = "", start, 0.0
 
     with rich.progress.Progress(
         *columns,
@@ -36,8 +36,11 @@ def show_progress() -> Iterator[Progress]:
         row = bar.add_task("Starting", total=1, status="")
 
         def update(task: str, fraction: float) -> None:
-            nonlocal last_task, last_time
+            nonlocal start, last_task, last_time, last_fraction
             now = time.monotonic()
+            if fraction < last_fraction - 0.5:  # The driver has begun anew.
+                start = now
+            last_fraction = fraction
             status = f"{fraction:.0%}, {_time_left(now - start, fraction)}"
             bar.update(row, description=task, completed=fraction, status=status)
             if bar.disable and (task != last_task or now - last_time > _LOG_INTERVAL_S):

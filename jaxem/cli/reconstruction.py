@@ -5,51 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.abinitio import AbInitioResult, Reconstruction, abinitio, reconstruct
+from jaxem.abinitio import judge_states, prepare_problem, reconstruct_states, solve
 from jaxem.classify import average_classes, classify
+from jaxem.cli.growth import PARTICLES_FILE, earlier_run, image_digest
+from jaxem.cli.maps import map_files, record_abinitio, record_maps, record_states
 from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, record_particles, start_run
+from jaxem.cli.repeats import medoid_of_repeats
+from jaxem.cli.run import start_run
+from jaxem.ensemble import MAX_MAPS
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes
-from jaxem.io import ParticleFile, read_particles, write_mrc, write_particles
+from jaxem.io import ParticleFile, read_particles, write_particles
 from jaxem.parallel import Progress
-from jaxem.report import abinitio_sections, reconstruction_sections
+from jaxem.report import reconstruction_sections
 
-MAP_FILES = ["map_1.mrc", "map_1_half1.mrc", "map_1_half2.mrc"]
-# The halves of an ab initio run share a reference, so the usual 0.143 would overstate resolution.
-_SHARED_THRESHOLD = 0.5
-
-
-def record_maps(run: Run, maps: Reconstruction, threshold: float) -> None:
-    """Write the three maps, and state their resolution at an FSC threshold."""
-    for name, volume in zip(MAP_FILES, [maps.volume, *maps.half_maps], strict=True):
-        write_mrc(run.folder / name, volume, maps.pixel_size_A)
-    record_particles(run, maps.usable, maps.pixel_size_A, maps.contrast_sign)
-    resolution_A, limit_A = maps.resolution_A(threshold), maps.field_A / (len(maps.fsc) - 1)
-    run.results |= {
-        "resolution": round(resolution_A, 2),
-        "resolution_fsc_threshold": threshold,
-        "band_limit": round(limit_A, 2),
-        "fsc": [round(float(value), 4) for value in maps.fsc],
-    }
-    at_limit = " or better" if resolution_A < 1.001 * limit_A else ""
-    run.facts["Resolution"] = (
-        f"{resolution_A:.1f} Å{at_limit} at half-map FSC = {threshold}; band limit {limit_A:.1f} Å"
-    )
-
-
-def record_abinitio(run: Run, result: AbInitioResult) -> None:
-    record_maps(run, result.reconstruction, _SHARED_THRESHOLD)
-    kept, correlation = int(np.sum(result.weights > 0.5)), result.symmetry_correlation
-    run.results |= {
-        "kept": kept,
-        "iterations": len(result.stage_of_iteration),
-        "symmetry_correlation": correlation,
-    }
-    run.facts["Particles"] += f"; {kept:,} fit the map, with a weight above 0.5"
-    if correlation is not None:
-        run.facts["Symmetry"] = f"mates correlated at {correlation:.2f} before it was imposed"
-    run.sections += abinitio_sections(result)
+_PROBLEM_OPTIONS = ("symmetry", "states", "mode", "schedule", "nsample", "contrast")
 
 
 def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
@@ -74,55 +44,94 @@ def _classes(source: ParticleFile, options: dict[str, Any], progress: Progress) 
 
 
 def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    states, repeats = options["states"], options["repeats"]
+    if repeats * states > MAX_MAPS:
+        raise ValueError(f"Ask for fewer repeats: times the states, up to {MAX_MAPS} are compared.")
+    if options["mode"] == "docked" and states == 1:
+        raise ValueError("--mode docked splits one map into states. Give --states 2 or more.")
     source = _open(path, options)
     source.particles.check_diameter(options["diameter"])
-    with start_run(
-        "abinitio", options, source.paths, out, [*MAP_FILES, "particles.star"], overwrite
-    ) as run:
+    earlier = None if overwrite else earlier_run(out, source, options)
+    files, replace = [*map_files(states), PARTICLES_FILE], overwrite or bool(earlier)
+    with start_run("abinitio", options, source.paths, out, files, replace) as run:
+        if repeats > 1:
+            earlier = None  # Runs from one start would agree whether or not they are right.
         with show_progress() as progress:
             classes = _classes(source, options, progress)
         if classes:
             run.results["classes"] = len(classes.averages)
             run.facts["2D classes"] = str(len(classes.averages))
-        with show_progress() as progress:
-            result = abinitio(
-                source.particles,
-                options["diameter"],
-                classes=classes,
-                halves=source.tables.halves(),
-                progress=progress,
-                **{
-                    name: options[name]
-                    for name in ("symmetry", "schedule", "nsample", "seed", "contrast")
-                },
-            )
+        problem = prepare_problem(
+            source.particles,
+            options["diameter"],
+            classes=classes,
+            halves=source.tables.halves(),
+            **{name: options[name] for name in _PROBLEM_OPTIONS},
+        )
+        if repeats > 1:
+            result = medoid_of_repeats(run, problem, options["seed"], repeats)
+        else:
+            if earlier:
+                run.facts["Continued"] = f"from the result for {len(earlier.rows):,} particles"
+                print("Continuing", run.facts["Continued"], flush=True)
+            with show_progress() as progress:
+                result = solve(problem, options["seed"], earlier, progress)
+        comparison, run.sections = run.sections, []
         record_abinitio(run, result)
+        run.sections += comparison
+        run.results["continued_from"] = len(earlier.rows) if earlier else None
+        run.results["image_digest"] = image_digest(source)
         write_particles(
-            run.folder / "particles.star",
+            run.folder / PARTICLES_FILE,
             source,
             result.poses,
-            rlnClassNumber=1,
+            rlnClassNumber=result.labels + 1,
             rlnRandomSubset=result.halves + 1,
             rlnParticleFigureOfMerit=result.weights,
+            jaxemState=result.labels + 1,
             jaxemWeight=result.weights,
+            jaxemSharedLimit=result.verdicts[0].shared_A,
+            jaxemDiameter=options["diameter"],
         )
 
 
 def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
     source = _open(path, options)
-    poses, weights = source.poses(), source.tables.weights()
-    with start_run("reconstruct", options, source.paths, out, MAP_FILES, overwrite) as run:
+    tables = source.tables
+    poses, weights, states = source.poses(), tables.weights(), tables.states()
+    numbers, labels = np.unique(
+        np.ones(tables.count) if states is None else states, return_inverse=True
+    )
+    with start_run(
+        "reconstruct", options, source.paths, out, map_files(len(numbers)), overwrite
+    ) as run:
         with show_progress() as progress:
-            maps = reconstruct(
+            maps = reconstruct_states(
                 source.particles,
                 poses,
+                labels,
+                len(numbers),
                 symmetry=options["symmetry"],
                 weights=weights,
-                halves=source.tables.halves(),
+                halves=tables.halves(),
+                diameter_A=None if states is None else tables.numbers("jaxemDiameter").max(),
                 contrast=options["contrast"],
+                across_views=states is not None,
                 progress=progress,
             )
-        shared_reference = source.tables.has("jaxemWeight")
-        record_maps(run, maps, _SHARED_THRESHOLD if shared_reference else 0.143)
+        if states is None:
+            record_maps(run, maps)
+            resolution_A = maps[0].resolution_A()
+            run.results["resolution"] = round(resolution_A, 2)
+            run.facts["Resolution"] = (
+                f"{resolution_A:.1f} Å at half-map FSC = 0.143, if the half sets were aligned "
+                f"apart; band limit {maps[0].band_limit_A:.1f} Å"
+            )
+            run.sections += reconstruction_sections(
+                maps[0], poses.rotations, weights * maps[0].usable
+            )
+        else:
+            shared_A = float(tables.numbers("jaxemSharedLimit").min())
+            verdicts = judge_states(maps, poses, labels, weights, shared_A)
+            record_states(run, maps, verdicts, poses, labels, weights)
         run.facts["Symmetry"] = options["symmetry"]
-        run.sections += reconstruction_sections(maps, poses.rotations, weights * maps.usable)

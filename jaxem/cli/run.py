@@ -59,13 +59,25 @@ def fingerprint(inputs: Iterable[Path]) -> str:
     return sha256(repr(marks).encode()).hexdigest()
 
 
-def _is_finished(out: Path, names: list[str], request: dict[str, Any]) -> bool:
-    if not all((out / name).is_file() for name in names):
-        return False
+def read_summary(out: Path) -> dict[str, Any]:
+    """The summary in a folder. Empty if there is none, or if it is some other program's."""
     try:
-        return request.items() <= dict(json.loads((out / SUMMARY).read_bytes())).items()
-    except (ValueError, TypeError):  # Some other program's summary.json.
-        return False
+        return dict(json.loads((out / SUMMARY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _is_finished(out: Path, names: list[str], request: dict[str, Any]) -> bool:
+    whole = all((out / name).is_file() for name in names)
+    return whole and request.items() <= read_summary(out).items()
+
+
+def _remove_outdated(out: Path, names: list[str], inputs: list[Path]) -> None:
+    """A replaced run's further maps would pass for this run's."""
+    listed, kept = read_summary(out).get("files", []), {path.resolve() for path in inputs}
+    for path in out.glob("*.mrc"):
+        if path.name in listed and path.name not in names and path.resolve() not in kept:
+            path.unlink()
 
 
 def _claim(out: Path, names: list[str], inputs: list[Path], overwrite: bool) -> None:
@@ -118,6 +130,7 @@ def start_run(
             request
             | run.results
             | {
+                "files": outputs,
                 "seed": options.get("seed"),
                 "versions": {"python": platform.python_version()}
                 | {name: version(name) for name in ("jaxem", "jax", "jaxlib", "numpy")},
@@ -127,6 +140,8 @@ def start_run(
         )
         (run.folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
         _claim(out, names, inputs, overwrite)  # Another run may have finished here meanwhile.
+        if read_summary(out).get("command") == command:
+            _remove_outdated(out, names, inputs)
         (out / SUMMARY).unlink(missing_ok=True)
         for name in names:  # The summary comes last, and so marks the results as whole.
             (run.folder / name).replace(out / name)

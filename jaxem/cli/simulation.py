@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxem.abinitio import abinitio, default_schedule
+from jaxem.cli.maps import map_files, record_abinitio
 from jaxem.cli.progress import show_progress
-from jaxem.cli.reconstruction import MAP_FILES, record_abinitio
 from jaxem.cli.run import Run, start_run
 from jaxem.cli.templates import (
     TEMPLATE_OPTIONS,
@@ -188,7 +188,7 @@ def run_simulate(
 
 
 def run_demo(out: Path, overwrite: bool, seed: int) -> None:
-    with start_run("demo", {"seed": seed}, [], out, [*MAP_FILES, "truth.mrc"], overwrite) as run:
+    with start_run("demo", {"seed": seed}, [], out, [*map_files(1), "truth.mrc"], overwrite) as run:
         box, pixel_size_A = _DEMO_BOX, _DEMO_PIXEL_SIZE_A
         print(f"Simulating {_DEMO_COUNT:,} noisy particles, and forgetting their poses.")
         truth = phantom(box, pixel_size_A)

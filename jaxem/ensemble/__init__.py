@@ -1,13 +1,21 @@
 """Ensembles of maps: docking in both hands, the medoid, outliers and difference maps."""
 
 from jaxem.ensemble.difference import difference_map
-from jaxem.ensemble.driver import AGREEING, Ensemble, compare_maps, find_medoid, find_outliers
+from jaxem.ensemble.driver import (
+    AGREEING,
+    Ensemble,
+    compare_maps,
+    find_medoid,
+    find_outliers,
+    group_similarity,
+)
 from jaxem.ensemble.placement import docked_copy, move_to_grid, move_to_medoid
-from jaxem.ensemble.similarity import Comparison, check_count, similarity_matrix
+from jaxem.ensemble.similarity import MAX_MAPS, Comparison, check_count, similarity_matrix
 from jaxem.ensemble.survey import Extent, check_shape, find_extent
 
 __all__ = [
     "AGREEING",
+    "MAX_MAPS",
     "Comparison",
     "Ensemble",
     "Extent",
@@ -19,6 +27,7 @@ __all__ = [
     "find_extent",
     "find_medoid",
     "find_outliers",
+    "group_similarity",
     "move_to_grid",
     "move_to_medoid",
     "similarity_matrix",

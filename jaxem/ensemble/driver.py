@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxem.ensemble.similarity import Comparison, Volumes, similarity_matrix
 from jaxem.maps import Frame
@@ -77,6 +77,15 @@ def find_outliers(
     if not agreeing.size:
         return np.zeros(len(similarity), bool)
     return similarity[medoid] < _OUTLIER_SHARE * np.median(agreeing)
+
+
+def group_similarity(
+    similarity: Float[np.ndarray, "maps maps"], groups: Int[np.ndarray, " maps"]
+) -> Float[np.ndarray, "groups groups"]:
+    """Between sets of maps, such as the states of several runs: how well each map is matched."""
+    members = [groups == group for group in np.unique(groups)]
+    matched = np.array([[similarity[a][:, b].max(axis=1).mean() for b in members] for a in members])
+    return (matched + matched.T) / 2
 
 
 def compare_maps(

@@ -1,6 +1,6 @@
 """Image formation and its inverse: Fourier layout, CTF, NUDFT, projection, likelihood, shifts."""
 
-from jaxem.imaging.align import Fit, Polish, align_particle, particle_weights
+from jaxem.imaging.align import Candidates, Fit, Polish, align_particle, particle_weights
 from jaxem.imaging.classes import LEAST_MEMBERS, Classes
 from jaxem.imaging.ctf import (
     CTF,
@@ -67,6 +67,7 @@ __all__ = [
     "NO_CTF",
     "OVERSAMPLING",
     "Batch",
+    "Candidates",
     "Classes",
     "Fit",
     "Micrograph",

@@ -1,11 +1,10 @@
 """The local search: from a particle's candidate poses to one pose, and how well it fits."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
 
 from jaxem.geometry import Scalar
 from jaxem.imaging.ctf import CTF, spectrum_and_transfer
@@ -38,12 +37,24 @@ class Fit(NamedTuple):
     noise: Float[Array, "*particles shells"]
 
 
-def particle_weights(fit: Fit, noise: Float[Array, " shells"]) -> Float[Array, " particles"]:
-    """Near 1 for particles, and near 0 for images with too little detail or too much else."""
+class Candidates(NamedTuple):
+    """What a particle might be: poses, each of one reference."""
+
+    poses: Poses
+    labels: Int[Array, "*particles candidates"]
+
+
+def particle_weights(
+    fit: Fit, noise: Float[Array, " shells"], peers: Bool[Array, " particles"] | bool = True
+) -> Float[Array, " particles"]:
+    """Near 1 for particles, and near 0 for images with too little detail or too much else.
+
+    The `peers` set what is usual.
+    """
     misfit = jnp.mean(fit.noise[:, 1:] / noise[None, 1:], axis=1)
-    excess = jnp.maximum(misfit / jnp.median(misfit), 1)
+    excess = jnp.maximum(misfit / jnp.nanmedian(jnp.where(peers, misfit, jnp.nan)), 1)
     gain = fit.gain / jnp.sqrt(excess)
-    typical = jnp.maximum(jnp.quantile(gain, 0.75), 1e-6)
+    typical = jnp.maximum(jnp.nanquantile(jnp.where(peers, gain, jnp.nan), 0.75), 1e-6)
     return jax.nn.sigmoid((gain / typical - _JUNK_GAIN) / _JUNK_SOFTNESS) / excess
 
 
@@ -51,8 +62,8 @@ def align_particle(
     key: PRNGKeyArray,
     image: Float[Array, "box box"],
     ctf: CTF,
-    candidates: Poses,
-    spectrum_of: Callable[[Int[Array, ""]], Complex[Array, "*grid half"]],
+    candidates: Candidates,
+    spectra: Complex[Array, "references *grid half"],
     objective: Objective,
     limit_shell: Scalar,
     shift_grid: int,
@@ -60,8 +71,8 @@ def align_particle(
 ) -> tuple[Int[Array, ""], Poses, Fit]:
     """Draw a candidate and an origin near its own from their joint posterior, then polish them.
 
-    `spectrum_of` gives each candidate's reference as an `oversampled_spectrum`. Origins are tried
-    on a square of `shift_grid` nodes a side. The first result says which candidate was drawn.
+    Each reference is an `oversampled_spectrum`. Origins are tried on a square of `shift_grid` nodes
+    a side. The first result is the label of the candidate that was drawn.
     """
     samples, field_A = disc_samples(len(image)), objective.field_A
     frequencies = samples.frequencies / field_A
@@ -71,25 +82,33 @@ def align_particle(
     grid_A = jnp.stack(jnp.meshgrid(steps_A, steps_A), axis=-1).reshape(-1, 2)
     observed, transfer = spectrum_and_transfer(image, ctf, field_A)
 
-    def log_posterior(candidate: Array, rotation: Array, origin_A: Array) -> Array:
+    def log_posterior(candidate: Candidates) -> Array:
+        (rotation, origin_A), label = candidate
         centred = observed * centring_phase(origin_A, frequencies)
-        model = transfer * extract_slice(spectrum_of(candidate), rotation, samples.frequencies)
+        model = transfer * extract_slice(spectra, rotation, samples.frequencies, label)
         fit = shift_log_likelihood(grid_A, centred, model, weights, frequencies)
         return fit + objective.origin_log_prior(origin_A[None] + grid_A)
 
-    count = len(candidates.rotations)
+    count = len(candidates.labels)
     candidate = node = jnp.zeros((), int)
     if count * len(grid_A) > 1:
-        scores = jax.vmap(log_posterior)(jnp.arange(count), *candidates)
+        scores = jax.vmap(log_posterior)(candidates)
         candidate, node = jnp.divmod(draw(key, scores.ravel()), len(grid_A))
-    spectrum, rotation = spectrum_of(candidate), candidates.rotations[candidate]
-    origin_A = candidates.origins_A[candidate] + grid_A[node]
+    label, rotation = candidates.labels[candidate], candidates.poses.rotations[candidate]
+    origin_A = candidates.poses.origins_A[candidate] + grid_A[node]
     if polish == "pose":
         rotation, origin = refine_pose(
-            rotation, origin_A / field_A, observed, transfer, weights, spectrum, samples.frequencies
+            rotation,
+            origin_A / field_A,
+            observed,
+            transfer,
+            weights,
+            spectra,
+            samples.frequencies,
+            label,
         )
         origin_A = origin * field_A
-    model = transfer * extract_slice(spectrum, rotation, samples.frequencies)
+    model = transfer * extract_slice(spectra, rotation, samples.frequencies, label)
     if polish == "shift":
         origin_A = search_shift(origin_A, step_A, observed, model, weights, frequencies)
 
@@ -103,4 +122,4 @@ def align_particle(
         explained=jnp.sum(2 * cross - power) / (image_power + 1e-20),
         noise=noise_spectrum(centred - model, samples),
     )
-    return candidate, Poses(rotation, origin_A), fit
+    return label, Poses(rotation, origin_A), fit

@@ -58,16 +58,23 @@ def _locate(
 
 
 def interpolate_spectrum(
-    spectrum: Inexact[Array, "*grid half"], points: Float[Array, "3 *points"]
+    spectrum: Inexact[Array, "*grid half"],
+    points: Float[Array, "3 *points"],
+    label: Int[ArrayLike, ""] | None = None,
 ) -> Inexact[Array, "*points"]:
-    """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box."""
-    cell, fractions, mated = _locate(points, spectrum.shape)
+    """An oversampled spectrum at points (x, y, z) below Nyquist, in cycles per box.
+
+    A `label` picks one from a stack of spectra. Indexing the stack would copy it under `vmap`.
+    """
+    stack, label = (spectrum[None], 0) if label is None else (spectrum, label)
+    cell, fractions, mated = _locate(points, stack.shape[1:])
+    starts = jnp.stack([jnp.broadcast_to(label, mated.shape), *cell], axis=-1)
     # As in `insert_slices`, one 2 × 2 × 2 window per point is much faster than eight entries.
-    axes, first = tuple(range(spectrum.ndim)), points.ndim - 1
-    windows = jax.lax.GatherDimensionNumbers(tuple(first + axis for axis in axes), (), axes)
-    corners = jax.lax.gather(
-        spectrum, jnp.stack(cell, axis=-1), windows, (2,) * spectrum.ndim, mode="promise_in_bounds"
+    first, sizes = points.ndim - 1, (1, *[2] * len(cell))
+    windows = jax.lax.GatherDimensionNumbers(
+        tuple(range(first, first + len(cell))), (0,), tuple(range(stack.ndim))
     )
+    corners = jax.lax.gather(stack, starts, windows, sizes, mode="promise_in_bounds")
     corners = jnp.moveaxis(jax.lax.collapse(corners, first), -1, 0)
 
     def blend(values: list[Array]) -> Array:
@@ -88,9 +95,10 @@ def extract_slice(
     spectrum: Complex[Array, "*grid half"],
     rotation: Float[ArrayLike, "3 3"],
     frequencies: Float[ArrayLike, "2 *points"],
+    label: Int[ArrayLike, ""] | None = None,
 ) -> Complex[Array, "*points"]:
     """℘(V, o): the spectrum of a projection at any (kx, ky) below Nyquist, in cycles per box."""
-    return interpolate_spectrum(spectrum, slice_points(rotation, frequencies))
+    return interpolate_spectrum(spectrum, slice_points(rotation, frequencies), label)
 
 
 def insert_slices(

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Complex, Float
+from jaxtyping import Array, ArrayLike, Complex, Float, Int
 
 from jaxem.geometry import compose, vector_to_matrix
 from jaxem.imaging.projection import interpolate_spectrum, slice_points
@@ -21,14 +21,17 @@ def refine_pose(
     weights: Float[Array, " points"],
     spectrum: Complex[Array, "*grid half"],
     frequencies: Float[ArrayLike, "2 points"],
+    label: Int[ArrayLike, ""] | None = None,
 ) -> tuple[Float[Array, "3 3"], Float[Array, "2"]]:
     """One Gauss–Newton step up the likelihood, in all three angles and the origin together.
 
     The origin is a fraction of the box, since frequencies are in cycles per box. Against the
-    spectrum of an image, only the in-plane angle turns.
+    spectrum of an image, only the in-plane angle turns. A `label` picks one of a stack of spectra.
     """
     points = slice_points(rotation, frequencies)
-    reference, slope_along = jax.linearize(lambda at: interpolate_spectrum(spectrum, at), points)
+    reference, slope_along = jax.linearize(
+        lambda at: interpolate_spectrum(spectrum, at, label), points
+    )
     residual = observed * centring_phase(origin_boxes, frequencies) - transfer * reference
 
     # Of the five parameters, three turn the slice about x, y and z, and two ramp its phase.

@@ -66,10 +66,13 @@ class Scan(eqx.Module):
         return 16 * len(self.offsets_A) * per_trial
 
     def expand_reference(
-        self, spectrum: Complex[Array, "*grid half"], rotation: Float[ArrayLike, "3 3"]
+        self,
+        spectrum: Complex[Array, "*grid half"],
+        rotation: Float[ArrayLike, "3 3"],
+        label: Int[ArrayLike, ""] | None = None,
     ) -> Complex[Array, "harmonics rings"]:
         """One slice of an `oversampled_spectrum`, ready to be scored."""
-        polar = extract_slice(spectrum, rotation, self.samples.frequencies)
+        polar = extract_slice(spectrum, rotation, self.samples.frequencies, label)
         return angular_harmonics(polar, self.harmonics)
 
     def match_filter(

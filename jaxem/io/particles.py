@@ -31,6 +31,11 @@ class ParticleFile(NamedTuple):
         """Every file that the set is read from."""
         return [self.tables.path, *(stack.path for stack in self.particles.images.stacks)]
 
+    @property
+    def image_names(self) -> list[str]:
+        """Each image's number and absolute path."""
+        return _absolute_names(self.particles.images)
+
     def poses(self) -> Poses:
         """The poses that the file records."""
         return self.tables.poses(float(self.particles.pixel_size_A))
@@ -99,10 +104,13 @@ def read_particles(path: Path | str, pixel_size_A: float | None = None) -> Parti
     return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
 
 
-def _with_absolute_paths(tables: ParticleTables, images: LazyImages) -> ParticleTables:
+def _absolute_names(images: LazyImages) -> list[str]:
     places = zip(images.section_of_image, images.stack_of_image, strict=True)
-    names = [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
-    return tables.with_columns(rlnImageName=np.array(names, object))
+    return [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
+
+
+def _with_absolute_paths(tables: ParticleTables, images: LazyImages) -> ParticleTables:
+    return tables.with_columns(rlnImageName=np.array(_absolute_names(images), object))
 
 
 def select_classes(tables: ParticleTables, numbers: Iterable[int]) -> ParticleTables:

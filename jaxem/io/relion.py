@@ -85,6 +85,13 @@ class ParticleTables(Tables):
         """From 1, with 0 for a particle in no class."""
         return self.numbers("rlnClassNumber").astype(int)
 
+    def states(self) -> Int[np.ndarray, " count"] | None:
+        """The states of an ab initio run, from 1, unless another program has since set classes."""
+        own = self.has("jaxemState") and self.has("rlnClassNumber")
+        if own and (self.numbers("jaxemState") == self.class_numbers()).all():
+            return self.class_numbers()
+        return None
+
     def class_scores(self) -> Float[np.ndarray, " count"] | None:
         """The scores of a 2D classification, if the file's classes and poses are still its own."""
         own = self.has("jaxemClassScore") and not self.numbers("rlnAngleTilt", 0).any()

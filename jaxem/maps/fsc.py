@@ -7,17 +7,19 @@ from jaxem.geometry import Scalar
 from jaxem.imaging import shell_mean, to_fourier
 
 
+def cross_power(
+    a: Float[ArrayLike, "*shape"], b: Float[ArrayLike, "*shape"]
+) -> Float[Array, " shells"]:
+    """The mean of Re(A · conj B) in shells 0 … box / 2 − 1."""
+    return shell_mean((to_fourier(a) * to_fourier(b).conj()).real)
+
+
 def fourier_correlation(
     a: Float[ArrayLike, "*shape"], b: Float[ArrayLike, "*shape"]
 ) -> Float[Array, " shells"]:
-    """The FSC of two maps, or the FRC of two images, for shells 0 … box / 2 − 1."""
-    first, second = to_fourier(a), to_fourier(b)
-    cross, power_a, power_b = (
-        shell_mean((p * q.conj()).real)
-        for p, q in ((first, second), (first, first), (second, second))
-    )
-    scale = jnp.sqrt(power_a) * jnp.sqrt(power_b)
-    return cross / jnp.where(scale > 0, scale, 1)
+    """The FSC of two maps, or the FRC of two images."""
+    scale = jnp.sqrt(cross_power(a, a)) * jnp.sqrt(cross_power(b, b))
+    return cross_power(a, b) / jnp.where(scale > 0, scale, 1)
 
 
 def resolution_A(

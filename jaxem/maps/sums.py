@@ -45,6 +45,11 @@ def empty_sums(box: int, ndim: int = 3, halves: int = 2) -> Sums:
     return Sums(jnp.zeros(shape, jnp.complex64), jnp.zeros(shape))
 
 
+def in_pairs(sums: Sums) -> Sums:
+    """The sums of several maps, with axes [maps, halves, ...]."""
+    return Sums(*(part.reshape(-1, 2, *part.shape[1:]) for part in sums))
+
+
 def resize_sums(sums: Sums, box: int) -> Sums:
     """The same sums for another box over the same field of view."""
     return Sums(

@@ -11,6 +11,7 @@ from jaxem.parallel.batching import (
 from jaxem.parallel.chunks import map_chunks
 from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
 from jaxem.parallel.prepare import (
+    MIN_PARTICLES,
     Contrast,
     contrast_sign,
     prepared,
@@ -19,11 +20,12 @@ from jaxem.parallel.prepare import (
     usable_images,
 )
 from jaxem.parallel.progress import Progress, progress_between, silent
-from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle
+from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle, cycle_by_half, in_memory_if_small
 from jaxem.parallel.stages import along_stage, nearest_limit_shell
 
 __all__ = [
     "EVERY_PARTICLE",
+    "MIN_PARTICLES",
     "Contrast",
     "Progress",
     "align_particles",
@@ -32,8 +34,10 @@ __all__ = [
     "batches",
     "contrast_sign",
     "cycle",
+    "cycle_by_half",
     "device_memory_bytes",
     "fold_particles",
+    "in_memory_if_small",
     "map_batches",
     "map_chunks",
     "map_stream",

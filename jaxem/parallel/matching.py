@@ -7,7 +7,17 @@ import jax
 from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
 
 from jaxem.geometry import Scalar, inplane_rotation
-from jaxem.imaging import CTF, Fit, Objective, Particles, Polish, Poses, Scan, align_particle
+from jaxem.imaging import (
+    CTF,
+    Candidates,
+    Fit,
+    Objective,
+    Particles,
+    Polish,
+    Poses,
+    Scan,
+    align_particle,
+)
 from jaxem.parallel.batching import map_batches
 
 
@@ -70,38 +80,25 @@ def orient_particles(
 def align_particles(
     key: PRNGKeyArray,
     particles: Particles,
-    candidates: Poses,
-    labels: Int[Array, "count candidates"],
-    spectrum_of: Callable[[Int[Array, ""]], Complex[Array, "*grid half"]],
+    candidates: Candidates,
+    spectra: Complex[Array, "references *grid half"],
     objective: Objective,
     limit_shell: Scalar,
     shift_grid: int,
     polish: Polish,
 ) -> tuple[Int[Array, " count"], Poses, Fit]:
-    """`align_particle` for each: its label, pose and fit. A label names a reference."""
+    """`align_particle` for each: its label, pose and fit."""
 
-    def align(
-        key: PRNGKeyArray, labels: Array, image: Array, ctf: CTF, candidates: Poses
-    ) -> tuple[Array, Poses, Fit]:
-        drawn, pose, fit = align_particle(
-            key,
-            image,
-            ctf,
-            candidates,
-            lambda candidate: spectrum_of(labels[candidate]),
-            objective,
-            limit_shell,
-            shift_grid,
-            polish,
+    def align(key: PRNGKeyArray, image: Array, ctf: CTF, own: Candidates) -> tuple:
+        return align_particle(
+            key, image, ctf, own, spectra, objective, limit_shell, shift_grid, polish
         )
-        return labels[drawn], pose, fit
 
     return map_batches(
         jax.vmap(align),
         jax.random.split(key, particles.count),
-        labels,
         particles.images,
         particles.ctf,
         candidates,
-        item_bytes=(36 + 12 * labels.shape[1]) * particles.box**2,
+        item_bytes=(36 + 12 * candidates.labels.shape[1]) * particles.box**2,
     )

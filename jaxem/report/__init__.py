@@ -24,19 +24,21 @@ from jaxem.report.matches import (
 )
 from jaxem.report.page import (
     Section,
-    abinitio_sections,
     classification_sections,
+    convergence_section,
     reconstruction_sections,
     render_report,
+    state_sections,
 )
+from jaxem.report.verdict import verdict_facts, views_missing
 
 __all__ = [
     "Section",
-    "abinitio_sections",
     "agreement_figure",
     "classes_figure",
     "classification_sections",
     "convergence_figure",
+    "convergence_section",
     "detections_figure",
     "differences_figure",
     "docked_figure",
@@ -51,6 +53,9 @@ __all__ = [
     "render_report",
     "scores_figure",
     "similarity_figure",
+    "state_sections",
     "survival_figure",
+    "verdict_facts",
     "views_figure",
+    "views_missing",
 ]

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxem.abinitio import AbInitioResult, Reconstruction
+from jaxem.abinitio import GOLD_STANDARD, AbInitioResult, Reconstruction
 
 WIDTH_IN = 9.5
 
@@ -41,15 +41,17 @@ def map_figure(reconstruction: Reconstruction) -> Figure:
     return figure
 
 
-def fsc_figure(reconstruction: Reconstruction) -> Figure:
-    """The half maps' FSC."""
+def fsc_figure(reconstruction: Reconstruction, shared_A: float | None = None) -> Figure:
+    """The half maps' FSC, and the band in which they shared a reference."""
     figure = Figure((WIDTH_IN, 3.4), layout="constrained")
     panel = figure.subplots()
     frequency = np.arange(len(reconstruction.fsc)) / reconstruction.field_A
-    panel.plot(frequency[1:], reconstruction.fsc[1:], marker=".")
-    for threshold, style in ((0.5, "--"), (0.143, ":")):
-        label = f"FSC = {threshold}: {reconstruction.resolution_A(threshold):.1f} Å"
-        panel.axhline(threshold, color="grey", linestyle=style, label=label)
+    if shared_A:
+        panel.axvspan(0, min(1 / shared_A, frequency[-1]), color="0.92")
+    panel.plot(frequency[1:], reconstruction.fsc[1:], marker=".", label="Half sets")
+    if (across := reconstruction.cross_view_fsc) is not None:
+        panel.plot(frequency[1 : len(across)], across[1:], label="Across views")
+    panel.axhline(GOLD_STANDARD, color="grey", linestyle=":", label=f"FSC = {GOLD_STANDARD}")
     resolution_axis(panel, frequency[-1], "FSC of the half maps")
     return figure
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import jinja2
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from matplotlib.figure import Figure
 
-from jaxem.abinitio import AbInitioResult, Reconstruction
+from jaxem.abinitio import AbInitioResult, Reconstruction, Verdict
 from jaxem.classify import Classification
 from jaxem.report.classes import classes_figure, curve_figure, frc_figure
 from jaxem.report.figures import convergence_figure, fsc_figure, map_figure, views_figure
@@ -27,8 +27,15 @@ def reconstruction_sections(
     reconstruction: Reconstruction,
     rotations: Float[np.ndarray, "count 3 3"],
     weights: Float[np.ndarray, " count"],
+    verdict: Verdict | None = None,
 ) -> list[Section]:
     """The map, its FSC and its views."""
+    caption = "It overstates the resolution unless the half sets were aligned apart."
+    if verdict:
+        caption = (
+            "In the shaded band the half sets shared a reference, so even noise agrees there. The "
+            "second curve compares different views, and falls short of the first in a wrong map."
+        )
     return [
         Section(
             "Map",
@@ -37,9 +44,8 @@ def reconstruction_sections(
         ),
         Section(
             "Fourier shell correlation",
-            "Inside a soft sphere. Half sets that were aligned to one map share some noise, so "
-            "their FSC is optimistic.",
-            fsc_figure(reconstruction),
+            f"Inside a soft sphere. {caption}",
+            fsc_figure(reconstruction, verdict.shared_A if verdict else None),
         ),
         Section(
             "Views",
@@ -50,17 +56,32 @@ def reconstruction_sections(
     ]
 
 
-def abinitio_sections(result: AbInitioResult) -> list[Section]:
-    """The sections of a reconstruction, and how the search went."""
-    return [
-        *reconstruction_sections(result.reconstruction, result.poses.rotations, result.weights),
-        Section(
-            "Convergence",
-            "Directions stop changing once the structure is found, except in junk, and among the "
-            "equal views of a symmetric molecule. Junk gets a low weight.",
-            convergence_figure(result),
-        ),
-    ]
+def state_sections(
+    reconstructions: list[Reconstruction],
+    verdicts: list[Verdict],
+    rotations: Float[np.ndarray, "count 3 3"],
+    labels: Int[np.ndarray, " count"],
+    weights: Float[np.ndarray, " count"],
+) -> list[Section]:
+    """The `reconstruction_sections` of each state that is not empty."""
+    sections = []
+    for label, (maps, verdict) in enumerate(zip(reconstructions, verdicts, strict=True)):
+        if verdict.status != "empty":
+            members = (labels == label) & maps.usable
+            prefix = f"State {label + 1} ({verdict.status}): " * (len(verdicts) > 1)
+            own = reconstruction_sections(maps, rotations[members], weights[members], verdict)
+            sections += [section._replace(heading=prefix + section.heading) for section in own]
+    return sections
+
+
+def convergence_section(result: AbInitioResult) -> Section:
+    """How the search went."""
+    return Section(
+        "Convergence",
+        "Directions stop changing once the structure is found, except in junk, and among the "
+        "equal views of a symmetric molecule. Junk gets a low weight.",
+        convergence_figure(result),
+    )
 
 
 def classification_sections(result: Classification) -> list[Section]:

@@ -1,0 +1,93 @@
+"""A data set and the choices about it, checked: all that runs with different seeds share."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import ArrayLike, Int
+
+from jaxem.abinitio.classes import trusted
+from jaxem.abinitio.schedules import SCHEDULES, Mode, Schedule, coarse_schedule
+from jaxem.abinitio.source import Source
+from jaxem.geometry import point_group
+from jaxem.imaging import Classes, Particles
+from jaxem.parallel import MIN_PARTICLES, Contrast, contrast_sign, shuffled_usable
+
+MAX_STATES = 12
+
+
+class Problem(NamedTuple):
+    source: Source
+    usable: Int[np.ndarray, " usable"]
+    """The indices of the images that are finite and not blank."""
+    symmetry: str
+    schedule: Schedule
+    second_look: Schedule
+    """Tried if no structure is found: from a new start if it has more states, or else onward."""
+
+
+def _check_stages(schedule: Schedule, symmetric: bool, classes: Classes | None) -> None:
+    if symmetric and not any(stage.symmetric for stage in schedule):
+        raise ValueError("To impose symmetry, the schedule needs a stage with symmetric=True.")
+    on_averages = [stage.on_averages for stage in schedule]
+    if any(on_averages) and (
+        not classes or on_averages[-1] or on_averages != sorted(on_averages)[::-1]
+    ):
+        raise ValueError("Stages on averages need classes, and must precede stages on particles.")
+    states = [stage.states for stage in schedule]
+    if states != sorted(states) or len(set(states) - {1}) > 1:
+        raise ValueError("Stages with one state come first, and the others must agree in number.")
+    if any(stage.shared_A and stage.regulariser != "ml" for stage in schedule):
+        raise ValueError('A stage with shared_A needs regulariser="ml".')
+
+
+def prepare_problem(
+    particles: Particles,
+    diameter_A: float,
+    *,
+    symmetry: str = "C1",
+    states: int = 1,
+    mode: Mode = "independent",
+    schedule: str | Schedule = "default",
+    classes: Classes | None = None,
+    nsample: int | None = None,
+    contrast: Contrast = "auto",
+    halves: Int[ArrayLike, " count"] | None = None,
+) -> Problem:
+    """Check the choices, read the images' contrast, and lay out the stages.
+
+    `states` maps are sought, each from its own start or, with `mode="docked"`, split from one map.
+    `classes` steer the search as far as the schedule asks. `states`, `mode` and `nsample` go to a
+    named schedule.
+    """
+    symmetric, diameter_A = len(point_group(symmetry)) > 1, float(diameter_A)
+    particles.check_diameter(diameter_A)
+    if classes and (len(classes.labels) != particles.count or not classes.counts.any()):
+        raise ValueError(f"The classes must be those of these {particles.count} particles.")
+    if not 1 <= states <= MAX_STATES:
+        raise ValueError(f"Ask for 1 to {MAX_STATES} states, not {states}.")
+    if mode not in ("independent", "docked"):
+        raise ValueError(f"Unknown mode {mode!r}: choose independent or docked.")
+    second_look: Schedule = ()
+    if isinstance(schedule, str):
+        if schedule not in SCHEDULES:
+            raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
+        named = partial(SCHEDULES[schedule], particles, diameter_A, symmetric, classes, nsample)
+        schedule = named(states, mode)
+        if states > 1 and mode == "independent":
+            second_look = named(states + 1, mode)
+        else:
+            second_look = coarse_schedule(particles, diameter_A, schedule[-1])
+    elif nsample or states not in (1, schedule[-1].states):
+        raise ValueError("Stages hold their own sizes. Give nsample and states to the schedule.")
+    _check_stages(schedule, symmetric, classes)
+
+    usable = np.sort(shuffled_usable(particles, 0))
+    if len(usable) < MIN_PARTICLES * states:
+        raise ValueError(
+            f"{len(usable)} particles are too few for {states} states. Ask for fewer states."
+        )
+    sign = contrast_sign(particles, diameter_A, contrast)
+    halves = particles.half_sets(halves)
+    source = Source(particles, sign, diameter_A, halves, classes and trusted(classes))
+    return Problem(source, usable, symmetry, schedule, second_look)

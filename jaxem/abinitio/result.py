@@ -1,0 +1,69 @@
+"""What an ab initio run hands back."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxem.abinitio.continuation import Earlier
+from jaxem.abinitio.iteration import Info
+from jaxem.abinitio.reconstruction import Reconstruction
+from jaxem.abinitio.verdict import Verdict
+from jaxem.imaging import Poses
+
+
+class AbInitioResult(NamedTuple):
+    """States are ordered by their verdict, the best first, and then from full to empty."""
+
+    reconstructions: list[Reconstruction]
+    verdicts: list[Verdict]
+    poses: Poses
+    labels: Int[np.ndarray, " count"]
+    """Each particle's state, from 0."""
+    weights: Float[np.ndarray, " count"]
+    """Each particle's weight in its state's maps, from 0 for junk to 1."""
+    halves: Int[np.ndarray, " count"]
+    history: Info
+    """Each field has one entry per iteration."""
+    stage_of_iteration: Int[np.ndarray, " iterations"]
+    symmetry_correlations: list[float] | None
+    """For each state, between the symmetry mates of its C1 map, before the group was imposed."""
+
+    @property
+    def reconstruction(self) -> Reconstruction:
+        """Of the first state."""
+        return self.reconstructions[0]
+
+    @property
+    def resolution_A(self) -> float | None:
+        """Of the first state, or None if the run found no structure."""
+        return self.verdicts[0].resolution_A
+
+    def as_earlier(self) -> Earlier:
+        """The start for a run on a set that begins with these particles."""
+        rows, converged = np.arange(len(self.labels)), self.verdicts[0].status == "converged"
+        return Earlier(rows, self.poses, self.labels, self.weights, converged)
+
+    def best_first(self) -> "AbInitioResult":
+        """The same result with its states in order."""
+        order = np.lexsort(np.array([(-v.members, v.rank) for v in self.verdicts]).T)
+        found = self.symmetry_correlations
+        return self._replace(
+            reconstructions=[self.reconstructions[label] for label in order],
+            verdicts=[self.verdicts[label] for label in order],
+            labels=np.argsort(order)[self.labels],
+            # Docked states had one map when the axes were found.
+            symmetry_correlations=found and np.take(found, order, mode="clip").tolist(),
+        )
+
+    def without_last_state(self) -> "AbInitioResult":
+        """Its particles join the state before, at weight 0, since its map lacks them."""
+        *kept, last, dropped = self.verdicts
+        remaining, found = len(self.verdicts) - 1, self.symmetry_correlations
+        return self._replace(
+            reconstructions=self.reconstructions[:remaining],
+            verdicts=[*kept, last._replace(members=last.members + dropped.members)],
+            labels=np.minimum(self.labels, remaining - 1),
+            weights=self.weights * (self.labels < remaining),
+            symmetry_correlations=found and found[:remaining],
+        )

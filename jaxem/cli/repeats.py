@@ -1,0 +1,66 @@
+"""`jaxem abinitio --repeats`."""
+
+import numpy as np
+
+from jaxem.abinitio import AbInitioResult, Problem, solve
+from jaxem.cli.progress import show_progress
+from jaxem.cli.run import Run
+from jaxem.ensemble import AGREEING, compare_maps, find_medoid, group_similarity
+from jaxem.parallel import Progress
+from jaxem.report import ensemble_sections
+
+
+def _numbered(progress: Progress, number: int, repeats: int) -> Progress:
+    return lambda task, done: progress(f"Run {number + 1}, {task}", (number + done) / repeats)
+
+
+def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int) -> AbInitioResult:
+    """Of the runs with the best verdict, the one most like the others. The rest are described."""
+    seeds = list(range(first_seed, first_seed + repeats))
+    with show_progress() as progress:
+        results = [
+            solve(problem, seed, progress=_numbered(progress, number, repeats))
+            for number, seed in enumerate(seeds)
+        ]
+    # Junk states never agree, so they would hide how well the others do.
+    volumes, runs = zip(
+        *(
+            (maps.volume, number)
+            for number, result in enumerate(results)
+            for maps, verdict in zip(result.reconstructions, result.verdicts, strict=True)
+            if verdict.resolution_A or maps is result.reconstruction
+        ),
+        strict=True,
+    )
+    pixel_size_A, diameter_A = results[0].reconstruction.pixel_size_A, problem.source.diameter_A
+    ensemble = compare_maps(volumes, pixel_size_A, diameter_A=diameter_A)
+    similarity = group_similarity(ensemble.similarity, np.array(runs))
+    ranks = np.array([result.verdicts[0].rank for result in results])
+    eligible = np.flatnonzero(ranks == ranks.min())
+    medoid = int(eligible[find_medoid(similarity[np.ix_(eligible, eligible)])])
+
+    others = np.delete(similarity[medoid], medoid)
+    run.results |= {
+        "medoid_seed": seeds[medoid],
+        "agreement": round(float(others.mean()), 4),
+        "repeats": [
+            {
+                "seed": seed,
+                "verdict": result.verdicts[0].status,
+                "resolution": result.resolution_A and round(result.resolution_A, 2),
+                "agreement": round(float(agreement), 4),
+            }
+            for seed, result, agreement in zip(seeds, results, similarity[medoid], strict=True)
+        ],
+    }
+    run.facts["Repeats"] = (
+        f"seed {seeds[medoid]} is the medoid of {repeats}; {np.sum(others >= AGREEING)} of the "
+        f"other runs agree with it, and their mean FSC with it is {others.mean():.2f}"
+    )
+    for entry in run.results["repeats"]:
+        run.facts[f"Seed {entry['seed']}"] = (
+            f"{entry['verdict']}, agreement {entry['agreement']:.2f}"
+        )
+    if len(volumes) == repeats and ensemble.medoid == medoid:
+        run.sections += ensemble_sections(ensemble, differences=False)
+    return results[medoid]
