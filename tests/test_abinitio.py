@@ -11,7 +11,7 @@ from scipy import ndimage
 from jaxem import abinitio as a
 from jaxem.geometry import point_group
 from jaxem.imaging import Batch, Particles, Poses, oversampled_spectrum
-from jaxem.maps import docked_correlation, fourier_correlation, symmetrise
+from jaxem.maps import docked_correlation, fourier_correlation, half_maps, symmetrise
 from jaxem.simulate import (
     PHANTOM_DIAMETER_A,
     map_from_atoms,
@@ -53,7 +53,7 @@ def test_symmetry_is_found_and_put_on_relions_axes():
     )
     truth = map_from_atoms(positions, np.ones(len(positions)), BOX, PIXEL_A)
     particles, _ = simulate_particles(truth, PIXEL_A, 800, snr=0.3, seed=2)
-    shape, *_, refine = a.default_schedule(particles, 160.0, True)
+    shape, *_, refine = a.default_schedule(particles, 160.0, "C3")
     result = a.abinitio(
         particles, 160.0, symmetry="C3", schedule=(replace(shape, iterations=200), refine)
     )
@@ -61,6 +61,18 @@ def test_symmetry_is_found_and_put_on_relions_axes():
     assert agreement(result, truth) > 0.9
     unsymmetrised = a.reconstruct(particles, result.poses).volume
     assert fourier_correlation(unsymmetrised, symmetrise(unsymmetrised, group))[2:8].min() > 0.9
+
+
+def test_twin_reverses_what_is_not_spherical():
+    z, y, x = np.indices((BOX,) * 3) - BOX // 2
+    ball = np.exp(-(x**2 + y**2 + z**2) / 40)
+    bulge = ball * (x**2 - y**2) / 60
+    particles, poses = simulate_particles(np.float32(ball + bulge), PIXEL_A, 1000, snr=1e4)
+    rows = np.arange(1000)
+    state = a.init(jax.random.key(0), Batch(particles, rows), rows % 2, 200.0, poses)
+    volume = jax.jit(half_maps)(a.twin(state).sums).mean(axis=0)
+    assert fourier_correlation(volume, np.float32(ball - bulge))[1:4].min() > 0.98
+    assert fourier_correlation(volume, np.float32(ball + bulge))[1:4].min() < 0.8
 
 
 def test_the_papers_searches_solve_the_phantom():
@@ -73,7 +85,7 @@ def test_the_papers_searches_solve_the_phantom():
 
 def test_paper_schedule_is_table_1():
     *stages, _, _, _ = a.paper_schedule(
-        Particles.from_arrays(np.empty((100, 128, 128)), 2.0), 200.0, True
+        Particles.from_arrays(np.empty((100, 128, 128)), 2.0), 200.0, "D2"
     )
     assert [stage.iterations for stage in stages] == [20, 20, 17, 17, 17, 17, 15, 30]
     assert [stage.directions for stage in stages] == [500] * 2 + [1000] * 4 + [2500] * 2

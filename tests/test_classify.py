@@ -111,7 +111,7 @@ def test_the_start_from_averages_gives_members_their_poses(simulated):
 
 def test_the_papers_schedule_follows_the_classes_and_poses_every_particle(simulated):
     particles, classes = simulated
-    start, *table, last = a.paper_schedule(particles, PHANTOM_DIAMETER_A, False, classes, 300)
+    start, *table, _, _, last = a.paper_schedule(particles, PHANTOM_DIAMETER_A, "C1", classes, 300)
     assert {stage.sample for stage in table} == {300}
     assert table[0].lowpass_A != a.paper_schedule(particles, PHANTOM_DIAMETER_A)[0].lowpass_A
     climb = replace(table[3], iterations=4)

@@ -42,7 +42,7 @@ from jaxem.abinitio.schedules import (
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State, init
-from jaxem.abinitio.transitions import begin_stage, extend, impose_symmetry, split_states
+from jaxem.abinitio.transitions import begin_stage, extend, impose_symmetry, split_states, twin
 from jaxem.abinitio.verdict import Verdict, judge_states
 from jaxem.abinitio.views import view_colours, view_coverage
 
@@ -90,6 +90,7 @@ __all__ = [
     "spread_over_mates",
     "step",
     "trusted",
+    "twin",
     "view_colours",
     "view_coverage",
 ]

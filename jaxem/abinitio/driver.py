@@ -15,7 +15,7 @@ from jaxem.abinitio.result import AbInitioResult
 from jaxem.abinitio.schedules import Schedule, shared_limit_A
 from jaxem.abinitio.source import Source
 from jaxem.abinitio.state import State, init
-from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states
+from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states, twin
 from jaxem.abinitio.verdict import judge_states
 from jaxem.geometry import point_group, random_rotations
 from jaxem.imaging import Particles, Poses
@@ -25,6 +25,10 @@ _SETTLED_FRACTION = 0.9
 # A wrong map can have the right outline, so coarser detail than this proves little.
 _OUTLINE_DIAMETERS = 1 / 13
 _fold_in = jax.jit(jax.random.fold_in)
+
+
+def _late_log_likelihood(infos: list[Info]) -> float:
+    return float(np.mean([info.log_likelihood for info in infos[len(infos) // 2 :]]))
 
 
 class _Search:
@@ -52,16 +56,28 @@ class _Search:
                 self.symmetry_correlations = found.tolist()
             if stage.states > state.states:
                 state = split_states(self.key, state, stage.states)
-            # Each of a stage's numbers would else be sent to the device at every step.
-            state, settings = begin_stage(state, stage.box), jax.device_put(stage)
-            batches = source.batches(stage, order, self.seed, len(self.history))
-            for done, batch in zip(self.marks[number], batches, strict=False):
-                self.progress(f"Stage {number + 1} of {len(self.schedule)}", done)
-                state, info = step(_fold_in(self.key, len(self.history)), state, batch, settings)
-                self.history.append((number + 1, jax.device_get(info)))
-                if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
-                    break
+            state = begin_stage(state, stage.box)
+            starts = [state, twin(state)] if stage.try_twin else [state]
+            ends = [self._iterate(start, source, order, number) for start in starts]
+            state, infos = max(ends, key=lambda end: _late_log_likelihood(end[1]))
+            self.history += [(number + 1, info) for info in infos]
         return state
+
+    def _iterate(
+        self, state: State, source: Source, order: np.ndarray, number: int
+    ) -> tuple[State, list[Info]]:
+        stage, first, infos = self.schedule[number], len(self.history), []
+        settings = jax.device_put(stage)  # Its numbers would else be sent at every step.
+        batches = source.batches(stage, order, self.seed, first)
+        for iteration, (done, batch) in enumerate(
+            zip(self.marks[number], batches, strict=False), first
+        ):
+            self.progress(f"Stage {number + 1} of {len(self.schedule)}", done)
+            state, info = step(_fold_in(self.key, iteration), state, batch, settings)
+            infos.append(jax.device_get(info))
+            if stage.stop_when_settled and info.settled_fraction > _SETTLED_FRACTION:
+                break
+        return state, infos
 
     def poses_from_classes(self, source: Source, stages: int) -> Poses | None:
         """The 2D origins, with orientations from the first stages' work on the averages (2.9)."""

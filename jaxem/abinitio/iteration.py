@@ -31,6 +31,8 @@ class Info(NamedTuple):
     settled_fraction: Float[Array, ""]
     kept_fraction: Float[Array, ""]
     """The mean weight."""
+    log_likelihood: Float[Array, ""]
+    """Per particle, at its pose and within the limit, if the noise had the residuals' spectrum."""
 
 
 def _candidates(
@@ -88,6 +90,8 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     change_deg = jax.vmap(pose_change_deg, (0, 0, None))(
         state.poses.rotations[indices], new.rotations, state.group
     )
+    shell = jnp.arange(len(objective.noise))
+    in_band = shell <= reference.limit_shell
     info = Info(
         lowpass_A=objective.field_A / reference.limit_shell,
         resolution_A=jax.vmap(resolution_A, (0, None, None))(
@@ -96,6 +100,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
         direction_change_deg=jnp.median(change_deg[:, 0]),
         settled_fraction=jnp.mean(change_deg[:, 0] < _SETTLED_DEG),
         kept_fraction=weights.mean(),
+        log_likelihood=-jnp.sum(in_band * jnp.pi * shell * jnp.log(fit.noise.mean(axis=0) + 1e-30)),
     )
     return replace(
         state,

@@ -72,7 +72,7 @@ def prepare_problem(
     if isinstance(schedule, str):
         if schedule not in SCHEDULES:
             raise ValueError(f"Unknown schedule {schedule!r}: choose from {', '.join(SCHEDULES)}.")
-        named = partial(SCHEDULES[schedule], particles, diameter_A, symmetric, classes, nsample)
+        named = partial(SCHEDULES[schedule], particles, diameter_A, symmetry, classes, nsample)
         schedule = named(states, mode)
         if states > 1 and mode == "independent":
             second_look = named(states + 1, mode)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from jaxem.abinitio.classes import lowpass_limits_A, trusted
 from jaxem.abinitio.stage import Regulariser, Search, Stage
+from jaxem.geometry import point_group
 from jaxem.imaging import Classes, Particles, Scale
 from jaxem.parallel import EVERY_PARTICLE
 
@@ -63,6 +64,26 @@ def _catch_up_stage(shape: Stage, count: int, visits: int) -> Stage:
         pool=EVERY_PARTICLE,
         lowpass_A=(shape.lowpass_A[1],) * 2,
         memory=(0.9, 0.9),
+    )
+
+
+def _twin_stage(scale: Scale, count: int) -> Stage:
+    """A molecule of polyhedral symmetry is nearly round, and its views differ in detail alone."""
+    shape = _shape_stage(scale, count)
+    limit_A = shape.lowpass_A[1]
+    return replace(
+        shape,
+        iterations=180,
+        sample=min(64, count),
+        lowpass_A=(limit_A, limit_A),
+        directions=1200,
+        rings=scale.shell(limit_A),
+        harmonics=scale.harmonics(limit_A),
+        trial_origins=2,
+        memory=(0.3, 0.7),
+        positive=False,
+        symmetric=True,
+        try_twin=True,
     )
 
 
@@ -128,7 +149,7 @@ def _split_stage(scale: Scale, count: int, states: int) -> Stage:
 def default_schedule(
     particles: Particles,
     diameter_A: float,
-    symmetric: bool = False,
+    symmetry: str = "C1",
     classes: Classes | None = None,
     nsample: int | None = None,
     states: int = 1,
@@ -140,7 +161,7 @@ def default_schedule(
     that stage's limits, and halve its length. After it, the half sets are aligned apart.
     """
     scale, count = Scale.of(particles, diameter_A), particles.count
-    docked = mode == "docked" and states > 1
+    symmetric, docked = len(point_group(symmetry)) > 1, mode == "docked" and states > 1
     at_first = 1 if docked else states
     shape = _shape_stage(scale, count, at_first, nsample)
     stages: list[Stage] = []
@@ -159,6 +180,8 @@ def default_schedule(
     settle = _settle_stage(scale, count, at_first)
     if symmetric:
         stages.append(replace(settle, iterations=20, pool=10_000 * at_first))
+    if symmetry.upper()[0] in "TOI" and at_first == 1:
+        stages.append(_twin_stage(scale, count))
     stages.append(replace(settle, symmetric=symmetric))
     if docked:
         stages.append(_split_stage(scale, count, states))
@@ -223,7 +246,7 @@ def _averages_stage(particles: Particles, diameter_A: float, kept: Classes) -> S
 def paper_schedule(
     particles: Particles,
     diameter_A: float,
-    symmetric: bool = False,
+    symmetry: str = "C1",
     classes: Classes | None = None,
     nsample: int | None = None,
     states: int = 1,
@@ -266,7 +289,7 @@ def paper_schedule(
                 polish="shift" if shifts else "none",
                 automatic_lowpass=automatic,
                 memory=(1 - sample / count if index >= 4 else 0.0,) * 2,
-                symmetric=symmetric and index >= 3,
+                symmetric=len(point_group(symmetry)) > 1 and index >= 3,
                 stop_when_settled=not (docked and index == 7),
                 states=1 if docked and index < 7 else states,
             )

@@ -67,5 +67,7 @@ class Stage(eqx.Module):
     """Take such samples from this best share of each class, or from its very best."""
     on_averages: bool = False
     """Align the classes' half averages, whose poses then pass to their members (2.9)."""
+    try_twin: bool = False
+    """Run the stage from the map and from its `twin`, and go on from the one that fits better."""
     stop_when_settled: bool = False
     """End once 90% of a sample keep their direction."""

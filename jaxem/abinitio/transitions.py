@@ -12,7 +12,7 @@ from jaxem.abinitio.sampling import deal
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.geometry import compose
-from jaxem.imaging import Poses
+from jaxem.imaging import Poses, shell_index
 from jaxem.maps import Frame, Sums, find_symmetry_axes, in_pairs, move_sums, resize_sums
 
 
@@ -30,6 +30,21 @@ def split_states(key: PRNGKeyArray, state: State, states: int) -> State:
     """Copy a single map into docked states, and deal the particles to them (2.10)."""
     sums = jax.tree.map(lambda part: jnp.tile(part / states, (states, 1, 1, 1)), state.sums)
     return replace(state, sums=sums, labels=deal(key, len(state.labels), states))
+
+
+@jax.jit
+def twin(state: State) -> State:
+    """The state whose map departs from its spherical average in the opposite sense.
+
+    Projections of the two have the same mean and covariance, so a search that starts from a round
+    map falls toward either, and does not come back.
+    """
+    numerator, denominator = state.sums
+    grid = numerator.shape[1]
+    shell = shell_index(grid, 3)
+    total, weight = (jnp.zeros(grid).at[shell].add(part.real.sum(axis=0)) for part in state.sums)
+    spherical = (total / (weight + 1e-12))[shell]
+    return replace(state, sums=Sums(2 * spherical[None] * denominator - numerator, denominator))
 
 
 @jax.jit
