@@ -57,7 +57,7 @@ def test_symmetry_is_found_and_put_on_relions_axes():
     result = a.abinitio(
         particles, 160.0, symmetry="C3", schedule=(replace(shape, iterations=200), refine)
     )
-    assert result.symmetry_correlations[0] > 0.9
+    assert result.verdicts[0].symmetry_correlation > 0.9
     assert agreement(result, truth) > 0.9
     unsymmetrised = a.reconstruct(particles, result.poses).volume
     assert fourier_correlation(unsymmetrised, symmetrise(unsymmetrised, group))[2:8].min() > 0.9

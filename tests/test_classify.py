@@ -115,8 +115,9 @@ def test_the_papers_schedule_follows_the_classes_and_poses_every_particle(simula
     assert {stage.sample for stage in table} == {300}
     assert table[0].lowpass_A != a.paper_schedule(particles, PHANTOM_DIAMETER_A)[0].lowpass_A
     climb = replace(table[3], iterations=4)
+    assert last.iterations * last.sample >= particles.count
     visit = replace(
-        climb, iterations=last.iterations, balanced=last.balanced, stop_when_settled=False
+        climb, iterations=-(-particles.count // 300), balanced=False, stop_when_settled=False
     )
     result = a.abinitio(
         particles, PHANTOM_DIAMETER_A, schedule=(start, climb, visit), classes=classes

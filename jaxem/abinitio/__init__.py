@@ -15,7 +15,7 @@ from jaxem.abinitio.continuation import Earlier
 from jaxem.abinitio.driver import abinitio, solve
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.iteration import Info, step
-from jaxem.abinitio.problem import Problem, prepare_problem
+from jaxem.abinitio.problem import MAX_STATES, Problem, check_states, prepare_problem
 from jaxem.abinitio.reconstruction import (
     GOLD_STANDARD,
     Reconstruction,
@@ -48,6 +48,7 @@ from jaxem.abinitio.views import view_colours, view_coverage
 
 __all__ = [
     "GOLD_STANDARD",
+    "MAX_STATES",
     "SCHEDULES",
     "AbInitioResult",
     "Earlier",
@@ -64,6 +65,7 @@ __all__ = [
     "averages_stage",
     "balanced_samples",
     "begin_stage",
+    "check_states",
     "class_quotas",
     "coupled_assignment",
     "default_schedule",

@@ -41,6 +41,7 @@ def continued_schedule(problem: Problem, earlier: Earlier) -> Schedule:
             iterations=ceil(first.iterations * max(new_share, _LEAST_SHARE)),
             lowpass_A=(first.lowpass_A[1],) * 2,
             memory=(first.memory[1],) * 2,
+            selective=(0.0, 0.0),
         )
     return first, *later
 
@@ -57,7 +58,7 @@ def continued_state(key: PRNGKeyArray, problem: Problem, earlier: Earlier, first
     poses.rotations[rows], poses.origins_A[rows] = jax.jit(spread_over_mates)(
         earlier.poses, group, np.arange(len(rows)) // 2
     )
-    labels[rows] = np.minimum(earlier.labels, first.states - 1)
+    labels[rows] = np.clip(earlier.labels, 0, first.states - 1)
     fitted = rows[earlier.weights >= np.median(earlier.weights)]
     chosen = np.random.default_rng(0).permutation(fitted)[: _START_PARTICLES * first.states]
     batch = Batch(source.at_box(first.box).take(chosen), chosen)

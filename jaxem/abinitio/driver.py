@@ -1,5 +1,6 @@
 """The whole method: particles in, maps and their verdicts out."""
 
+from itertools import cycle
 from typing import Any
 
 import jax
@@ -16,14 +17,12 @@ from jaxem.abinitio.schedules import Schedule, shared_limit_A
 from jaxem.abinitio.source import Source
 from jaxem.abinitio.state import State, init
 from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states, twin
-from jaxem.abinitio.verdict import judge_states
+from jaxem.abinitio.verdict import Verdict, judge_states
 from jaxem.geometry import point_group, random_rotations
 from jaxem.imaging import Particles, Poses
 from jaxem.parallel import Progress, progress_between, silent
 
 _SETTLED_FRACTION = 0.9
-# A wrong map can have the right outline, so coarser detail than this proves little.
-_OUTLINE_DIAMETERS = 1 / 13
 _fold_in = jax.jit(jax.random.fold_in)
 
 
@@ -39,7 +38,7 @@ class _Search:
         self.key, self.group = jax.random.key(seed), point_group(problem.symmetry)
         self.marks = progress_marks(schedule, problem.source.particles.count)
         self.history: list[tuple[int, Info]] = []
-        self.symmetry_correlations: list[float] | None = None
+        self.symmetry_correlations: list[float | None] = [None]
 
     def start(self, source: Source, order: np.ndarray, number: int, poses: Poses | None) -> State:
         stage = self.schedule[number]
@@ -123,16 +122,17 @@ def _solve_once(
         across_views=True,
         progress=progress_between(progress, search.marks[-1][0], 1),
     )
+    verdicts = judge_states(maps, poses, labels, weights, shared_limit_A(schedule))
+    # Docked states had one map when the axes were found.
     return AbInitioResult(
         maps,
-        judge_states(maps, poses, labels, weights, shared_limit_A(schedule)),
+        list(map(Verdict.with_symmetry, verdicts, cycle(search.symmetry_correlations))),
         poses,
-        labels,
+        np.where(maps[0].usable, labels, -1),
         weights,
         source.halves,
         Info(*np.array([info for _, info in search.history]).T),
         np.array([number for number, _ in search.history]),
-        search.symmetry_correlations,
     ).best_first()
 
 
@@ -144,14 +144,10 @@ def _look_again(
         # Particles among much junk gather in one state, but it takes others to draw the junk off.
         return _solve_once(again, seed, None, progress).without_last_state()
     result = _solve_once(again, seed, failed.as_earlier(), progress)
-    outline_A = _OUTLINE_DIAMETERS * problem.source.diameter_A
+    # The second start was symmetric already, so only the first run tested the symmetry.
+    correlation = failed.verdicts[0].symmetry_correlation
     return result._replace(
-        verdicts=[
-            verdict._replace(status="doubtful")
-            if (verdict.resolution_A or 0) > outline_A
-            else verdict
-            for verdict in result.verdicts
-        ],
+        verdicts=[verdict.with_symmetry(correlation) for verdict in result.verdicts],
         history=failed.history,
         stage_of_iteration=failed.stage_of_iteration,
     )

@@ -12,8 +12,9 @@ from jaxem.abinitio.reference import Reference, make_reference
 from jaxem.abinitio.search import search_globally
 from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
+from jaxem.abinitio.weighting import state_weights
 from jaxem.geometry import pose_change_deg
-from jaxem.imaging import Batch, Candidates, particle_weights
+from jaxem.imaging import Batch, Candidates
 from jaxem.maps import resolution_A
 from jaxem.parallel import align_particles, along_stage
 
@@ -75,9 +76,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
         stage.polish,
     )
 
-    members = labels[None] == jnp.arange(state.states)[:, None]
-    weights = jax.vmap(particle_weights, (None, None, 0))(fit, objective.noise, members)
-    weights = jnp.where(stage.reject_junk, weights[labels, jnp.arange(particles.count)], 1)
+    weights = state_weights(fit, labels, state, stage)
     share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
     objective = objective.learn_noise(fit.noise, share)
     if stage.shift_grid > 1:

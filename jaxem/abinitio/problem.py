@@ -26,6 +26,12 @@ class Problem(NamedTuple):
     """Tried if no structure is found: from a new start if it has more states, or else onward."""
 
 
+def check_states(states: int) -> None:
+    """Refuse more states than a run can afford, since its cost grows as their square."""
+    if not 1 <= states <= MAX_STATES:
+        raise ValueError(f"Ask for 1 to {MAX_STATES} states, not {states}.")
+
+
 def _check_stages(schedule: Schedule, symmetric: bool, classes: Classes | None) -> None:
     if symmetric and not any(stage.symmetric for stage in schedule):
         raise ValueError("To impose symmetry, the schedule needs a stage with symmetric=True.")
@@ -64,8 +70,7 @@ def prepare_problem(
     particles.check_diameter(diameter_A)
     if classes and (len(classes.labels) != particles.count or not classes.counts.any()):
         raise ValueError(f"The classes must be those of these {particles.count} particles.")
-    if not 1 <= states <= MAX_STATES:
-        raise ValueError(f"Ask for 1 to {MAX_STATES} states, not {states}.")
+    check_states(states)
     if mode not in ("independent", "docked"):
         raise ValueError(f"Unknown mode {mode!r}: choose independent or docked.")
     second_look: Schedule = ()

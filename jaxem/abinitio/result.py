@@ -19,15 +19,13 @@ class AbInitioResult(NamedTuple):
     verdicts: list[Verdict]
     poses: Poses
     labels: Int[np.ndarray, " count"]
-    """Each particle's state, from 0."""
+    """Each particle's state, from 0, or −1 for none."""
     weights: Float[np.ndarray, " count"]
     """Each particle's weight in its state's maps, from 0 for junk to 1."""
     halves: Int[np.ndarray, " count"]
     history: Info
     """Each field has one entry per iteration."""
     stage_of_iteration: Int[np.ndarray, " iterations"]
-    symmetry_correlations: list[float] | None
-    """For each state, between the symmetry mates of its C1 map, before the group was imposed."""
 
     @property
     def reconstruction(self) -> Reconstruction:
@@ -47,23 +45,21 @@ class AbInitioResult(NamedTuple):
     def best_first(self) -> "AbInitioResult":
         """The same result with its states in order."""
         order = np.lexsort(np.array([(-v.members, v.rank) for v in self.verdicts]).T)
-        found = self.symmetry_correlations
         return self._replace(
             reconstructions=[self.reconstructions[label] for label in order],
             verdicts=[self.verdicts[label] for label in order],
-            labels=np.argsort(order)[self.labels],
-            # Docked states had one map when the axes were found.
-            symmetry_correlations=found and np.take(found, order, mode="clip").tolist(),
+            labels=np.append(np.argsort(order), -1)[self.labels],
         )
 
     def without_last_state(self) -> "AbInitioResult":
-        """Its particles join the state before, at weight 0, since its map lacks them."""
+        """Its particles get weight 0. They join the state before, if that is junk too."""
         *kept, last, dropped = self.verdicts
-        remaining, found = len(self.verdicts) - 1, self.symmetry_correlations
+        leaving, home = self.labels == len(kept) + 1, -1
+        if last.status == "no structure":
+            last, home = last._replace(members=last.members + dropped.members), len(kept)
         return self._replace(
-            reconstructions=self.reconstructions[:remaining],
-            verdicts=[*kept, last._replace(members=last.members + dropped.members)],
-            labels=np.minimum(self.labels, remaining - 1),
-            weights=self.weights * (self.labels < remaining),
-            symmetry_correlations=found and found[:remaining],
+            reconstructions=self.reconstructions[:-1],
+            verdicts=[*kept, last],
+            labels=np.where(leaving, home, self.labels),
+            weights=self.weights * ~leaving,
         )

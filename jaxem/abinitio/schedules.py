@@ -51,6 +51,8 @@ def _shape_stage(scale: Scale, count: int, states: int = 1, pool: int | None = N
         trial_origins=7,
         shift_grid=7,
         memory=(0.1, 0.7),
+        # Junk is lumpier than particles, and would else shape the map that they gather in.
+        selective=(2.0, -1.0) if states > 1 else (0.0, 0.0),
         states=states,
         positive=True,
         reject_junk=True,
@@ -64,6 +66,7 @@ def _catch_up_stage(shape: Stage, count: int, visits: int) -> Stage:
         pool=EVERY_PARTICLE,
         lowpass_A=(shape.lowpass_A[1],) * 2,
         memory=(0.9, 0.9),
+        selective=(0.0, 0.0),
     )
 
 
@@ -105,6 +108,7 @@ def _settle_stage(scale: Scale, count: int, states: int) -> Stage:
         trial_origins=4,
         polish="pose",
         memory=(0.2, 0.65),
+        selective=(0.0, 0.0),
     )
 
 
@@ -146,6 +150,24 @@ def _split_stage(scale: Scale, count: int, states: int) -> Stage:
     )
 
 
+def _last_stages(scale: Scale, count: int, states: int, docked: bool) -> Schedule:
+    refine = _refine_stage(scale, count, states, docked)
+    return (_split_stage(scale, count, states), refine) if docked else (refine,)
+
+
+def _parting_stages(
+    scale: Scale, count: int, states: int, docked: bool, shared_A: float, reject_junk: bool
+) -> Schedule:
+    """From any maps, draw all poses anew at the shared limit, and refine the half sets apart."""
+    again = _catch_up_stage(_shape_stage(scale, count, states), count, visits=2)
+    apart = _settle_stage(scale, count, states), *_last_stages(scale, count, states, docked)
+    stages = (
+        replace(again, lowpass_A=(shared_A, shared_A)),
+        *(replace(stage, shared_A=shared_A) for stage in apart),
+    )
+    return tuple(replace(stage, symmetric=True, reject_junk=reject_junk) for stage in stages)
+
+
 def default_schedule(
     particles: Particles,
     diameter_A: float,
@@ -183,24 +205,14 @@ def default_schedule(
     if symmetry.upper()[0] in "TOI" and at_first == 1:
         stages.append(_twin_stage(scale, count))
     stages.append(replace(settle, symmetric=symmetric))
-    if docked:
-        stages.append(_split_stage(scale, count, states))
-    return *stages, _refine_stage(scale, count, states, docked)
+    return *stages, *_last_stages(scale, count, states, docked)
 
 
 def coarse_schedule(particles: Particles, diameter_A: float, last: Stage) -> Schedule:
     """Stages that part the half sets sooner, for a map whose detail ends where they were joined."""
     scale, count = Scale.of(particles, diameter_A), particles.count
     shared_A = max(diameter_A / 6.5, _limits_A(scale)[0])
-    again = _catch_up_stage(_shape_stage(scale, count, last.states), count, visits=2)
-    settle = _settle_stage(scale, count, last.states)
-    refine = _refine_stage(scale, count, last.states, last.docked)
-    stages = (
-        replace(again, lowpass_A=(shared_A, shared_A)),
-        replace(settle, shared_A=shared_A),
-        replace(refine, shared_A=shared_A),
-    )
-    return tuple(replace(stage, symmetric=True, reject_junk=last.reject_junk) for stage in stages)
+    return _parting_stages(scale, count, last.states, last.docked, shared_A, last.reject_junk)
 
 
 def shared_limit_A(schedule: Schedule) -> float:
@@ -252,7 +264,7 @@ def paper_schedule(
     states: int = 1,
     mode: Mode = "independent",
 ) -> Schedule:
-    """The paper's Table 1 on `nsample` particles at a time, then three stages on all of them.
+    """The paper's Table 1 on `nsample` particles at a time, then stages on all of them.
 
     Table 1 aligns both half sets to one map, so their FSC is no measure of it. The added stages
     draw every pose again at low resolution, and refine the half sets apart.
@@ -294,13 +306,7 @@ def paper_schedule(
                 states=1 if docked and index < 7 else states,
             )
         )
-    again = _catch_up_stage(_shape_stage(scale, count, states), count, visits=2)
-    return (
-        *stages,
-        replace(again, symmetric=True, reject_junk=False),
-        replace(_settle_stage(scale, count, states), symmetric=True, reject_junk=False),
-        replace(_refine_stage(scale, count, states, docked), reject_junk=False),
-    )
+    return *stages, *_parting_stages(scale, count, states, docked, _limits_A(scale)[0], False)
 
 
 SCHEDULES: dict[str, Callable[..., Schedule]] = {

@@ -57,6 +57,8 @@ class Stage(eqx.Module):
     positive: bool = False
     """Clip the reference at the solvent level."""
     reject_junk: bool = False
+    selective: tuple[float, float] = (0.0, 0.0)
+    """From 1 up, only the better-fitting half of a state builds its map. From 0 down, all do."""
     symmetric: bool = False
     """Impose the point group. Its axes are found before the first stage that does."""
     pool: int = EVERY_PARTICLE

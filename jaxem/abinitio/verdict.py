@@ -22,6 +22,9 @@ _LEAK_SHELLS = 2.0
 _SIGNIFICANT_DEVIATIONS = 4.5
 # Of the agreement between half sets, a right map keeps all across views, less what thin data cost.
 _CONSISTENT_SHARE = 0.7
+# A wrong map can have the right outline, so coarser detail than this proves little.
+_OUTLINE_DIAMETERS = 1 / 13
+LEAST_SYMMETRY_CORRELATION = 0.7
 
 
 class Verdict(NamedTuple):
@@ -39,6 +42,20 @@ class Verdict(NamedTuple):
     view_coverage: float
     shared_A: float
     """The half sets were aligned to one reference down to this resolution."""
+    symmetry_correlation: float | None = None
+    """Between the symmetry mates of the C1 map, before the group was imposed."""
+
+    @property
+    def lacks_symmetry(self) -> bool:
+        return (self.symmetry_correlation or 1) < LEAST_SYMMETRY_CORRELATION
+
+    def doubted(self) -> "Verdict":
+        """The verdict after other evidence against the map."""
+        return self._replace(status="doubtful") if self.status == "converged" else self
+
+    def with_symmetry(self, correlation: float | None) -> "Verdict":
+        verdict = self._replace(symmetry_correlation=correlation)
+        return verdict.doubted() if verdict.lacks_symmetry else verdict
 
     @property
     def rank(self) -> int:
@@ -67,7 +84,8 @@ def _estimate(maps: Reconstruction, shared_A: float) -> tuple[Status, float | No
     agreement = weights @ maps.fsc[: len(weights)]
     consistency = float(weights @ maps.cross_view_fsc / (agreement + 1e-20))
     if consistency >= _CONSISTENT_SHARE:
-        return "converged", resolution_A, consistency
+        outline_A = max(_OUTLINE_DIAMETERS * maps.diameter_A, 1.1 * maps.band_limit_A)
+        return "converged" if resolution_A <= outline_A else "doubtful", resolution_A, consistency
     resolution_A = max(resolution_A, maps.resolution_A(across_views=True))
     if not significant(resolution_A):
         return "no structure", None, consistency

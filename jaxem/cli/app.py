@@ -95,7 +95,7 @@ def abinitio(
     symmetry: Symmetry = "C1",
     states: Annotated[
         int,
-        Option(min=1, max=12, metavar="N", help="Maps to sort the particles into, junk included."),
+        Option(min=1, metavar="N", help="Maps to sort the particles into, junk included."),
     ] = 1,
     mode: Annotated[
         ModeName,

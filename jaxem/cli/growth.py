@@ -4,6 +4,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxem.abinitio import Earlier
@@ -33,6 +34,10 @@ def earlier_run(out: Path, source: ParticleFile, options: dict[str, Any]) -> Ear
     rows = np.array([row_of.get(name, -1) for name in old.image_names])
     states, grown = old.tables.states(), len(rows) < source.particles.count and rows.min() >= 0
     if not grown or states is None or image_digest(old) != summary.get("image_digest"):
+        return None
+    was, now = old.particles, source.particles
+    same_ctf = jax.tree.map(lambda old, new: np.allclose(old, new[rows]), was.ctf, now.ctf)
+    if not jax.tree.all(same_ctf) or not np.isclose(was.pixel_size_A, now.pixel_size_A, rtol=2e-3):
         return None
     converged = summary.get("verdict") == "converged"
     return Earlier(rows, old.poses(), states - 1, old.tables.weights(), converged)

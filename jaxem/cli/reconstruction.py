@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.abinitio import judge_states, prepare_problem, reconstruct_states, solve
+from jaxem.abinitio import check_states, judge_states, prepare_problem, reconstruct_states, solve
 from jaxem.classify import average_classes, classify
 from jaxem.cli.growth import PARTICLES_FILE, earlier_run, image_digest
 from jaxem.cli.maps import map_files, record_abinitio, record_maps, record_states
@@ -51,11 +51,12 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         raise ValueError("--mode docked splits one map into states. Give --states 2 or more.")
     source = _open(path, options)
     source.particles.check_diameter(options["diameter"])
+    check_states(states)
     earlier = None if overwrite else earlier_run(out, source, options)
-    files, replace = [*map_files(states), PARTICLES_FILE], overwrite or bool(earlier)
+    files, replace = [*map_files(range(1, states + 1)), PARTICLES_FILE], overwrite or bool(earlier)
     with start_run("abinitio", options, source.paths, out, files, replace) as run:
-        if repeats > 1:
-            earlier = None  # Runs from one start would agree whether or not they are right.
+        if earlier and repeats > 1 and not earlier.converged:
+            earlier = None  # New starts are likelier to succeed than a map that failed.
         with show_progress() as progress:
             classes = _classes(source, options, progress)
         if classes:
@@ -68,7 +69,7 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
             halves=source.tables.halves(),
             **{name: options[name] for name in _PROBLEM_OPTIONS},
         )
-        if repeats > 1:
+        if repeats > 1 and not earlier:
             result = medoid_of_repeats(run, problem, options["seed"], repeats)
         else:
             if earlier:
@@ -95,16 +96,25 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         )
 
 
+def _own_limits_A(source: ParticleFile) -> tuple[float, float] | None:
+    """The diameter and shared limit of the run that made this file, if its half sets remain."""
+    tables, labels = source.tables, ("jaxemDiameter", "jaxemSharedLimit")
+    if tables.states() is None or tables.halves() is None or not all(map(tables.has, labels)):
+        return None
+    stated_A = tables.pixel_sizes_A()
+    scale = 1 if stated_A is None else source.particles.pixel_size_A / np.median(stated_A)
+    diameter_A, shared_A = (float(scale * np.median(tables.numbers(label))) for label in labels)
+    return diameter_A, shared_A
+
+
 def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
     source = _open(path, options)
-    tables = source.tables
+    tables, limits_A = source.tables, _own_limits_A(source)
     poses, weights, states = source.poses(), tables.weights(), tables.states()
-    numbers, labels = np.unique(
-        np.ones(tables.count) if states is None else states, return_inverse=True
-    )
-    with start_run(
-        "reconstruct", options, source.paths, out, map_files(len(numbers)), overwrite
-    ) as run:
+    states = np.ones(tables.count, int) if states is None else states
+    numbers = np.unique(states[states > 0]).tolist() or [1]
+    labels = np.where(states > 0, np.searchsorted(numbers, states), -1)
+    with start_run("reconstruct", options, source.paths, out, map_files(numbers), overwrite) as run:
         with show_progress() as progress:
             maps = reconstruct_states(
                 source.particles,
@@ -114,24 +124,22 @@ def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> N
                 symmetry=options["symmetry"],
                 weights=weights,
                 halves=tables.halves(),
-                diameter_A=None if states is None else tables.numbers("jaxemDiameter").max(),
+                diameter_A=limits_A[0] if limits_A else None,
                 contrast=options["contrast"],
-                across_views=states is not None,
+                across_views=bool(limits_A),
                 progress=progress,
             )
-        if states is None:
-            record_maps(run, maps)
-            resolution_A = maps[0].resolution_A()
+        if limits_A:
+            verdicts = judge_states(maps, poses, labels, weights, limits_A[1])
+            numbered = dict(zip(numbers, verdicts, strict=True))
+            record_states(run, maps, numbered, poses, labels, weights)
+        else:
+            record_maps(run, maps, numbers)
+            resolution_A, used = maps[0].resolution_A(), weights * maps[0].usable * (labels == 0)
             run.results["resolution"] = round(resolution_A, 2)
             run.facts["Resolution"] = (
                 f"{resolution_A:.1f} Å at half-map FSC = 0.143, if the half sets were aligned "
                 f"apart; band limit {maps[0].band_limit_A:.1f} Å"
             )
-            run.sections += reconstruction_sections(
-                maps[0], poses.rotations, weights * maps[0].usable
-            )
-        else:
-            shared_A = float(tables.numbers("jaxemSharedLimit").min())
-            verdicts = judge_states(maps, poses, labels, weights, shared_A)
-            record_states(run, maps, verdicts, poses, labels, weights)
+            run.sections += reconstruction_sections(maps[0], poses.rotations, used)
         run.facts["Symmetry"] = options["symmetry"]

@@ -5,7 +5,14 @@ import numpy as np
 from jaxem.abinitio import AbInitioResult, Problem, solve
 from jaxem.cli.progress import show_progress
 from jaxem.cli.run import Run
-from jaxem.ensemble import AGREEING, compare_maps, find_medoid, group_similarity
+from jaxem.ensemble import (
+    AGREEING,
+    Ensemble,
+    compare_maps,
+    find_medoid,
+    find_outliers,
+    group_similarity,
+)
 from jaxem.parallel import Progress
 from jaxem.report import ensemble_sections
 
@@ -61,6 +68,10 @@ def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int)
         run.facts[f"Seed {entry['seed']}"] = (
             f"{entry['verdict']}, agreement {entry['agreement']:.2f}"
         )
-    if len(volumes) == repeats and ensemble.medoid == medoid:
-        run.sections += ensemble_sections(ensemble, differences=False)
-    return results[medoid]
+    if len(volumes) == repeats:
+        chosen = Ensemble(ensemble.comparison, medoid, find_outliers(similarity, medoid))
+        run.sections += ensemble_sections(chosen, differences=False)
+    result = results[medoid]
+    if len(eligible) > 1 and np.sum(similarity[medoid, eligible] >= AGREEING) == 1:
+        return result._replace(verdicts=[verdict.doubted() for verdict in result.verdicts])
+    return result

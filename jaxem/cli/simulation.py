@@ -188,7 +188,7 @@ def run_simulate(
 
 
 def run_demo(out: Path, overwrite: bool, seed: int) -> None:
-    with start_run("demo", {"seed": seed}, [], out, [*map_files(1), "truth.mrc"], overwrite) as run:
+    with start_run("demo", {"seed": seed}, [], out, [*map_files(), "truth.mrc"], overwrite) as run:
         box, pixel_size_A = _DEMO_BOX, _DEMO_PIXEL_SIZE_A
         print(f"Simulating {_DEMO_COUNT:,} noisy particles, and forgetting their poses.")
         truth = phantom(box, pixel_size_A)

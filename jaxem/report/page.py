@@ -58,17 +58,18 @@ def reconstruction_sections(
 
 def state_sections(
     reconstructions: list[Reconstruction],
-    verdicts: list[Verdict],
+    verdicts: dict[int, Verdict],
     rotations: Float[np.ndarray, "count 3 3"],
     labels: Int[np.ndarray, " count"],
     weights: Float[np.ndarray, " count"],
 ) -> list[Section]:
-    """The `reconstruction_sections` of each state that is not empty."""
+    """The `reconstruction_sections` of each state that is not empty. `verdicts` are by number."""
     sections = []
-    for label, (maps, verdict) in enumerate(zip(reconstructions, verdicts, strict=True)):
+    for label, (number, verdict) in enumerate(verdicts.items()):
+        maps = reconstructions[label]
         if verdict.status != "empty":
             members = (labels == label) & maps.usable
-            prefix = f"State {label + 1} ({verdict.status}): " * (len(verdicts) > 1)
+            prefix = f"State {number} ({verdict.status}): " * (len(verdicts) > 1)
             own = reconstruction_sections(maps, rotations[members], weights[members], verdict)
             sections += [section._replace(heading=prefix + section.heading) for section in own]
     return sections

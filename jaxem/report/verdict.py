@@ -1,8 +1,17 @@
-"""Verdicts in plain words."""
+"""Verdicts in plain words. States are given by their numbers."""
 
-from jaxem.abinitio import Reconstruction, Verdict
+from jaxem.abinitio import MAX_STATES, Verdict
 
 _MISSING_VIEWS, _UNEVEN_VIEWS = 0.1, 0.35
+_OVERALL = {
+    "converged": "The run converged. Half sets that were aligned apart agree, and so do "
+    "different views",
+    "doubtful": "The run may not have converged, and the map may be wrong. Its detail is coarse, "
+    "or views, repeats or symmetry mates disagree",
+    "no structure": "The run found no structure. The half sets agree only where they shared a "
+    "reference, as pure noise does too. Do not interpret the map",
+    "empty": "There are too few particles for a map",
+}
 
 
 def views_missing(verdict: Verdict) -> bool | None:
@@ -11,7 +20,7 @@ def views_missing(verdict: Verdict) -> bool | None:
 
 
 def _views(verdict: Verdict) -> str:
-    least = f"the worst direction has {verdict.view_coverage:.0%} of an even share"
+    least = f"the weakest direction has {verdict.view_coverage:.0%} of the average data"
     if views_missing(verdict):
         return f"views are missing, so the map is blurred one way: {least}"
     if verdict.view_coverage < _UNEVEN_VIEWS:
@@ -19,70 +28,62 @@ def _views(verdict: Verdict) -> str:
     return "no views are missing"
 
 
-def _resolution(verdict: Verdict, maps: Reconstruction) -> str:
+def _resolution(verdict: Verdict, band_limit_A: float) -> str:
     if not verdict.resolution_A:
         return "none"
-    better = " or better" if verdict.resolution_A < 1.001 * maps.band_limit_A else ""
+    better = " or better" if verdict.resolution_A < 1.001 * band_limit_A else ""
     return f"{verdict.resolution_A:.1f} Å{better}"
 
 
-def _state(verdict: Verdict, maps: Reconstruction, count: int, any_structure: bool) -> str:
+def _state(verdict: Verdict, band_limit_A: float, count: int) -> str:
     members = f"{verdict.members:,} particles ({verdict.members / count:.0%})"
     if verdict.status == "empty":
         return f"{members}; empty, with a map of zeros"
     if not verdict.resolution_A:
-        return f"{members}; {'junk: ' * any_structure}no structure"
-    return f"{members}; {verdict.status}, at {_resolution(verdict, maps)}; {_views(verdict)}"
+        return f"{members}; no structure: junk, or too few particles"
+    return f"{members}; {verdict.status}, {_resolution(verdict, band_limit_A)}; {_views(verdict)}"
 
 
-def _overall(verdicts: list[Verdict]) -> str:
-    statuses = {verdict.status for verdict in verdicts}
-    if "converged" in statuses:
-        return (
-            "The run converged. Half sets that were aligned apart agree, and so do different views"
-        )
-    if "doubtful" in statuses:
-        return (
-            "The run may not have converged. The half sets agree only in coarse detail, or "
-            "different views disagree, so the map may be wrong in part"
-        )
-    return (
-        "The run found no structure. The half sets agree only where they shared a reference, as "
-        "pure noise does too. Do not interpret the map"
-    )
+def _advice(verdicts: dict[int, Verdict]) -> list[str]:
+    good = [number for number, verdict in verdicts.items() if verdict.status == "converged"]
+    found = [verdict for verdict in verdicts.values() if verdict.resolution_A]
+    several, more = len(verdicts) > 1, min(len(verdicts) + 2, MAX_STATES)
+    applies = {
+        "Check the symmetry, which the map lacked before it was imposed: run without it": any(
+            verdict.lacks_symmetry for verdict in found
+        ),
+        "Check the diameter, the pixel size and the contrast": not good,
+        "Run `jaxem abinitio` with other seeds, or with --repeats 3: right maps agree": not good,
+        f"Give junk room with --states {more}, or pick more particles": not good,
+        "Keep the good states: in the output folder, run `jaxem select particles.star --classes "
+        f"{','.join(map(str, good))} --out good`": good
+        and any(verdict.status == "no structure" for verdict in verdicts.values()),
+        "See whether and where the maps differ with `jaxem ensemble`": len(found) > 1,
+        "Try fewer states, since these may have split by view"
+        if several
+        else "Add the missing views, such as from a tilted specimen": any(
+            map(views_missing, found)
+        ),
+        "Refine the map further, and check its hand, which is arbitrary": good,
+    }
+    return [step for step, wanted in applies.items() if wanted]
 
 
-def _advice(verdicts: list[Verdict], symmetric: bool) -> list[str]:
-    statuses, advice = [verdict.status for verdict in verdicts], []
-    if "converged" not in statuses:
-        advice = [
-            "Check the diameter, the pixel size and the contrast.",
-            "Try --repeats 3: runs that found the structure agree.",
-            f"Give junk and other molecules room with --states {len(verdicts) + 2}.",
-            *["Check the symmetry by a run without it."] * symmetric,
-            "If nothing helps, pick more particles.",
-        ]
-    elif set(statuses) != {"converged"}:
-        good = ",".join(str(n + 1) for n, status in enumerate(statuses) if status == "converged")
-        advice.append(f"Keep the good states with `jaxem select particles.star --classes {good}`.")
-    if sum(bool(verdict.resolution_A) for verdict in verdicts) > 1:
-        advice.append("See whether and where the states differ with `jaxem ensemble`.")
-    if any(map(views_missing, verdicts)):
-        advice.append("Add the missing views, such as from a tilted specimen.")
-    if "converged" in statuses:
-        advice.append("Refine the map further, and check its hand, which is arbitrary.")
-    return advice
-
-
-def verdict_facts(verdicts: list[Verdict], reconstructions: list[Reconstruction]) -> dict[str, str]:
+def verdict_facts(verdicts: dict[int, Verdict], band_limit_A: float) -> dict[str, str]:
     """Whether to believe the maps, what each holds, and what to try next."""
-    first, facts = verdicts[0], {"Verdict": _overall(verdicts)}
+    best = min(verdicts.values(), key=lambda verdict: verdict.rank)
+    facts = {"Verdict": _OVERALL[best.status]}
     if len(verdicts) > 1:
-        count, found = sum(v.members for v in verdicts), any(v.resolution_A for v in verdicts)
-        for number, (verdict, maps) in enumerate(zip(verdicts, reconstructions, strict=True), 1):
-            facts[f"State {number}"] = _state(verdict, maps, count, found)
+        count = sum(verdict.members for verdict in verdicts.values())
+        for number, verdict in verdicts.items():
+            facts[f"State {number}"] = _state(verdict, band_limit_A, count)
     else:
-        facts["Resolution"] = _resolution(first, reconstructions[0])
-        if first.resolution_A:
-            facts["Views"] = _views(first)
-    return facts | {"Next": " ".join(_advice(verdicts, len(reconstructions[0].group) > 1))}
+        facts["Resolution"] = _resolution(best, band_limit_A)
+        if best.resolution_A:
+            facts["Views"] = _views(best)
+    if best.symmetry_correlation is not None:
+        facts["Symmetry"] = (
+            f"mates correlated at {best.symmetry_correlation:.2f} before it was imposed"
+        )
+    steps = _advice(verdicts)
+    return facts | {f"Next ({n})" if steps[1:] else "Next": step for n, step in enumerate(steps, 1)}
