@@ -7,6 +7,7 @@ from scipy import ndimage
 from jaxem import geometry as g
 from jaxem import match as m
 from jaxem.imaging import CTF, Micrograph, evaluate_ctf
+from jaxem.match import is_blank
 from jaxem.match.blocks import Blocks
 from jaxem.match.tiles import choose_tiling
 from jaxem.simulate import simulate_montage
@@ -209,3 +210,9 @@ def test_symmetry_narrows_the_search_unless_the_template_lacks_it(scene):
 def test_bad_input_is_refused(image, volume, options, message):
     with pytest.raises(ValueError, match=message):
         m.match(Micrograph(image, PIXEL_A, OPTICS), volume, **options)
+
+
+def test_a_flat_micrograph_with_scattered_hot_pixels_is_blank(rng):
+    hot = np.float32(rng.random((200, 200)) < 0.02)
+    assert is_blank(hot)
+    assert not is_blank(np.float32(rng.poisson(0.3, hot.shape)))

@@ -24,9 +24,22 @@ def measured_pixels(image: Image) -> Mask:
     return np.isfinite(image) & ~same
 
 
+def _ordinary(image: Image, measured: Mask) -> tuple[Image, float, Mask]:
+    """The image less the mean of its ordinary pixels, their deviation, and which they are."""
+    ordinary, image = measured.copy(), np.where(measured, image, 0)
+    for _ in range(3):  # One wild pixel would otherwise hide all milder ones.
+        centred = image - image.mean(where=ordinary, dtype=float)
+        deviation = float(np.sqrt(np.mean(centred**2, where=ordinary)))
+        if not deviation:
+            break
+        ordinary &= np.abs(centred) < _OUTLIER_DEVIATIONS * deviation
+    return centred, deviation, ordinary
+
+
 def is_blank(image: Image) -> bool:
-    """Whether next to nothing of a micrograph is measured."""
-    return bool(measured_pixels(image).mean() < _LEAST_MEASURED_SHARE)
+    """Whether next to nothing of a micrograph is measured, or it is flat but for single pixels."""
+    measured = measured_pixels(image)
+    return bool(measured.mean() < _LEAST_MEASURED_SHARE) or not _ordinary(image, measured)[1]
 
 
 def standardise(image: Image, measured: Mask) -> Image:
@@ -34,13 +47,9 @@ def standardise(image: Image, measured: Mask) -> Image:
 
     These stand out from their neighbours too, which the pixels of a strong particle do not.
     """
-    ordinary, image = measured.copy(), np.where(measured, image, 0)
-    for _ in range(3):  # One wild pixel would otherwise hide all milder ones.
-        centred = image - image.mean(where=ordinary, dtype=float)
-        deviation = np.sqrt(np.mean(centred**2, where=ordinary))
-        if not deviation:
-            raise ValueError("The micrograph is blank but for single pixels.")
-        ordinary &= np.abs(centred) < _OUTLIER_DEVIATIONS * deviation
+    centred, deviation, ordinary = _ordinary(image, measured)
+    if not deviation:
+        raise ValueError("The micrograph is blank but for single pixels.")
     image = np.where(measured, centred / deviation, 0).astype(np.float32)
 
     wild, side = np.nonzero(measured & ~ordinary), _NEIGHBOURHOOD_PX
