@@ -59,16 +59,19 @@ def test_simulate_feeds_abinitio_which_feeds_reconstruct(project):
     np.testing.assert_array_equal(mrcfile.read(project / "run/map_1.mrc"), volume)
 
 
-def test_a_grown_file_is_continued_and_a_changed_one_is_not(project):
+def test_repeats_give_a_medoid_that_a_grown_file_continues_but_not_a_changed_one(project):
     blocks = read_star(project / "<script>/particles.star")
 
     def keep(rows):
         chosen = {label: column[rows] for label, column in blocks["particles"].items()}
         write_star(project / "<script>/growing.star", blocks | {"particles": chosen})
 
-    command = "abinitio <script>/growing.star --diameter 160 --out grown"
+    command = "abinitio <script>/growing.star --diameter 160 --repeats 2 --seed 4 --out grown"
     keep(np.arange(400))
-    succeed(command, cwd=project)
+    assert "1 of the other runs agree" in succeed(command, cwd=project)
+    summary = json.loads((project / "grown/summary.json").read_text())
+    assert [entry["seed"] for entry in summary["repeats"]] == [4, 5]
+    assert 0.8 < summary["agreement"] < 1
     before = read_particles(project / "grown/particles.star").poses().rotations
     keep(np.arange(100, 600))
     assert "--overwrite" in jaxem(command, cwd=project).stderr
@@ -81,14 +84,6 @@ def test_a_grown_file_is_continued_and_a_changed_one_is_not(project):
         mrcfile.read(project / name) for name in ("grown/map_1.mrc", "<script>/truth.mrc")
     )
     assert docked_correlation(volume, truth, 0.85)[2:12].min() > 0.9
-
-
-def test_repeats_return_the_medoid(project):
-    command = "abinitio <script>/particles.star --diameter 160 --repeats 2 --seed 4 --out twice"
-    assert "1 of the other runs agree" in succeed(command, cwd=project)
-    summary = json.loads((project / "twice/summary.json").read_text())
-    assert [entry["seed"] for entry in summary["repeats"]] == [4, 5]
-    assert 0.8 < summary["agreement"] < 1
 
 
 def test_classify_feeds_select_which_feeds_abinitio(project):
