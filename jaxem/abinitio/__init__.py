@@ -33,14 +33,13 @@ from jaxem.abinitio.sampling import (
 )
 from jaxem.abinitio.schedules import (
     SCHEDULES,
-    Schedule,
     averages_stage,
     default_schedule,
     paper_schedule,
     shared_limit_A,
 )
 from jaxem.abinitio.search import search_globally
-from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.stage import Schedule, Stage
 from jaxem.abinitio.state import State, init
 from jaxem.abinitio.transitions import begin_stage, extend, impose_symmetry, split_states, twin
 from jaxem.abinitio.verdict import Verdict, judge_states

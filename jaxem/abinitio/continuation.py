@@ -10,8 +10,7 @@ from jaxtyping import Float, Int, PRNGKeyArray
 
 from jaxem.abinitio.insertion import spread_over_mates
 from jaxem.abinitio.problem import Problem
-from jaxem.abinitio.schedules import Schedule
-from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.stage import Schedule, Stage
 from jaxem.abinitio.state import State, init
 from jaxem.geometry import point_group
 from jaxem.imaging import Batch, Poses

@@ -13,8 +13,9 @@ from jaxem.abinitio.problem import Problem, prepare_problem
 from jaxem.abinitio.progress import progress_marks
 from jaxem.abinitio.reconstruction import reconstruct_states
 from jaxem.abinitio.result import AbInitioResult
-from jaxem.abinitio.schedules import Schedule, shared_limit_A
+from jaxem.abinitio.schedules import shared_limit_A
 from jaxem.abinitio.source import Source
+from jaxem.abinitio.stage import Schedule
 from jaxem.abinitio.state import State, init
 from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states, twin
 from jaxem.abinitio.verdict import Verdict, judge_states

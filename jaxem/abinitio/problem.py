@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import ArrayLike, Int
 
 from jaxem.abinitio.classes import trusted
-from jaxem.abinitio.schedules import SCHEDULES, Mode, Schedule, coarse_schedule
+from jaxem.abinitio.schedules import SCHEDULES, Mode, coarse_schedule
 from jaxem.abinitio.source import Source
+from jaxem.abinitio.stage import Schedule
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes, Particles
 from jaxem.parallel import MIN_PARTICLES, Contrast, contrast_sign, shuffled_usable

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from jaxem.abinitio.schedules import Schedule
-from jaxem.abinitio.stage import Stage
+from jaxem.abinitio.stage import Schedule, Stage
 
 # Work is counted in pixels aligned and inserted, with weights timed on a CPU.
 _COMPILATION = 6e7

@@ -6,166 +6,27 @@ from math import ceil
 from typing import Literal
 
 from jaxem.abinitio.classes import lowpass_limits_A, trusted
-from jaxem.abinitio.stage import Regulariser, Search, Stage
+from jaxem.abinitio.recipes import (
+    catch_up_stage,
+    last_stages,
+    parting_stages,
+    settle_stage,
+    shape_stage,
+    stage_limits_A,
+    twin_stage,
+)
+from jaxem.abinitio.stage import Regulariser, Schedule, Search, Stage
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes, Particles, Scale
-from jaxem.parallel import EVERY_PARTICLE
 
-Schedule = tuple[Stage, ...]
 Mode = Literal["independent", "docked"]
 
-_SHAPE_POOL = 3000
 _LEAST_CLASSES = 16
-_UNSHARED_SHELLS = 4
 
 
 def _outline_a_map(kept: Classes) -> bool:
     """A few averages fit almost any shape."""
     return len(kept.averages) >= _LEAST_CLASSES
-
-
-def _limits_A(scale: Scale) -> tuple[float, float, float]:
-    """Where the shape, settling and refining stages end.
-
-    They are fractions of the diameter, since the number of views that a limit can tell apart, and
-    so the difficulty and the cost, depends on that ratio alone.
-    """
-    shape_A, settle_A, final_A = (max(scale.diameter_A / ratio, 4.0) for ratio in (9, 15, 40))
-    shape_A = max(shape_A, scale.field_A / (scale.window // 2 - _UNSHARED_SHELLS))
-    return shape_A, min(settle_A, shape_A), final_A
-
-
-def _shape_stage(scale: Scale, count: int, states: int = 1, pool: int | None = None) -> Stage:
-    shape_A, scanned_A = _limits_A(scale)[0], scale.diameter_A / 7
-    return Stage(
-        iterations=560 if states == 1 else 280,
-        sample=min(128 * states, count),
-        pool=pool or _SHAPE_POOL * states,
-        lowpass_A=(max(scale.diameter_A / 6, shape_A), shape_A),
-        box=scale.box(shape_A),
-        search="posterior",
-        regulariser="none",
-        directions=300,
-        rings=scale.shell(scanned_A),
-        harmonics=scale.harmonics(scanned_A),
-        trial_origins=7,
-        shift_grid=7,
-        memory=(0.1, 0.7),
-        # Junk is lumpier than particles, and would else shape the map that they gather in.
-        selective=(2.0, -1.0) if states > 1 else (0.0, 0.0),
-        states=states,
-        positive=True,
-        reject_junk=True,
-    )
-
-
-def _catch_up_stage(shape: Stage, count: int, visits: int) -> Stage:
-    return replace(
-        shape,
-        iterations=ceil(visits * count / shape.sample),
-        pool=EVERY_PARTICLE,
-        lowpass_A=(shape.lowpass_A[1],) * 2,
-        memory=(0.9, 0.9),
-        selective=(0.0, 0.0),
-    )
-
-
-def _twin_stage(scale: Scale, count: int) -> Stage:
-    """A molecule of polyhedral symmetry is nearly round, and its views differ in detail alone."""
-    shape = _shape_stage(scale, count)
-    limit_A = shape.lowpass_A[1]
-    return replace(
-        shape,
-        iterations=180,
-        sample=min(64, count),
-        lowpass_A=(limit_A, limit_A),
-        directions=1200,
-        rings=scale.shell(limit_A),
-        harmonics=scale.harmonics(limit_A),
-        trial_origins=2,
-        memory=(0.3, 0.7),
-        positive=False,
-        symmetric=True,
-        try_twin=True,
-    )
-
-
-def _settle_stage(scale: Scale, count: int, states: int) -> Stage:
-    shape_A, settle_A, _ = _limits_A(scale)
-    sample = min(512 * states, -(-count // 2))
-    return replace(
-        _shape_stage(scale, count, states),
-        iterations=max(30 if states == 1 else 20, ceil(2 * count / sample)),
-        sample=sample,
-        pool=EVERY_PARTICLE,
-        lowpass_A=(shape_A, settle_A),
-        box=scale.box(settle_A),
-        regulariser="ml",
-        shared_A=shape_A,
-        directions=700,
-        rings=scale.shell(scale.diameter_A / 11),
-        harmonics=scale.harmonics(scale.diameter_A / 11),
-        trial_origins=4,
-        polish="pose",
-        memory=(0.2, 0.65),
-        selective=(0.0, 0.0),
-    )
-
-
-def _refine_stage(scale: Scale, count: int, states: int, docked: bool) -> Stage:
-    shape_A, settle_A, final_A = _limits_A(scale)
-    # Each half set is covered by a whole number of samples, and four at the least in all.
-    samples = 2 * max(min(round(count / (2048 * states)), 8), ceil(count / 16_384), 2)
-    return Stage(
-        iterations=2 * samples,
-        sample=ceil(count / samples),
-        lowpass_A=(settle_A, final_A),
-        box=scale.box(final_A),
-        search="local",
-        regulariser="ml",
-        shared_A=shape_A,
-        polish="pose",
-        memory=(1 - 2 / samples,) * 2,
-        # Docked states overlap, and the likeliest is right more often than a draw.
-        temperature=(0.1, 0.1) if docked else (1.0, 1.0),
-        states=states,
-        docked=docked,
-        positive=True,
-        reject_junk=True,
-        symmetric=True,
-    )
-
-
-def _split_stage(scale: Scale, count: int, states: int) -> Stage:
-    """Docked states start alike, and grow apart by what their samples happen to differ in."""
-    settle_A, sample = _limits_A(scale)[1], min(256 * states, -(-count // 2))
-    return replace(
-        _refine_stage(scale, count, states, docked=True),
-        iterations=max(100, ceil(count / sample)),
-        sample=sample,
-        lowpass_A=(settle_A, settle_A),
-        box=scale.box(settle_A),
-        memory=(0.3, 0.8),
-        temperature=(1.0, 1.0),
-    )
-
-
-def _last_stages(scale: Scale, count: int, states: int, docked: bool) -> Schedule:
-    refine = _refine_stage(scale, count, states, docked)
-    return (_split_stage(scale, count, states), refine) if docked else (refine,)
-
-
-def _parting_stages(
-    scale: Scale, count: int, states: int, docked: bool, shared_A: float, reject_junk: bool
-) -> Schedule:
-    """From any maps, draw all poses anew at the shared limit, and refine the half sets apart."""
-    again = _catch_up_stage(_shape_stage(scale, count, states), count, visits=2)
-    apart = _settle_stage(scale, count, states), *_last_stages(scale, count, states, docked)
-    stages = (
-        replace(again, lowpass_A=(shared_A, shared_A)),
-        *(replace(stage, shared_A=shared_A) for stage in apart),
-    )
-    return tuple(replace(stage, symmetric=True, reject_junk=reject_junk) for stage in stages)
 
 
 def default_schedule(
@@ -185,34 +46,37 @@ def default_schedule(
     scale, count = Scale.of(particles, diameter_A), particles.count
     symmetric, docked = len(point_group(symmetry)) > 1, mode == "docked" and states > 1
     at_first = 1 if docked else states
-    shape = _shape_stage(scale, count, at_first, nsample)
+    shape = shape_stage(scale, count, at_first, nsample)
+    shape_A, settle_A, _ = stage_limits_A(scale)
     stages: list[Stage] = []
     kept = classes and trusted(classes)
     if kept and _outline_a_map(kept) and at_first == 1:
         first_A, last_A = (
-            max(min(limit_A, diameter_A / 6), shape.lowpass_A[1])
+            max(min(limit_A, diameter_A / 6), settle_A)
             for limit_A in lowpass_limits_A(kept, len(_TABLE_1))[:2]
         )
         stages.append(_averages_stage(particles, diameter_A, kept))
-        shape = replace(shape, iterations=280, lowpass_A=(first_A, last_A))
+        shape = replace(shape, iterations=280, lowpass_A=(first_A, last_A), box=scale.box(last_A))
     stages.append(shape)
     # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
-    if count > shape.pool:
-        stages.append(_catch_up_stage(shape, count, visits=4 if at_first == 1 else 2))
-    settle = _settle_stage(scale, count, at_first)
+    # The visits also undo what the half sets have shared beyond the usual limit.
+    if count > shape.pool or shape.lowpass_A[1] < shape_A:
+        visits = 4 if at_first == 1 and count > shape.pool else 2
+        stages.append(catch_up_stage(shape, count, visits, max(shape_A, shape.lowpass_A[1])))
+    settle = settle_stage(scale, count, at_first)
     if symmetric:
         stages.append(replace(settle, iterations=20, pool=10_000 * at_first))
     if symmetry.upper()[0] in "TOI" and at_first == 1:
-        stages.append(_twin_stage(scale, count))
+        stages.append(twin_stage(scale, count))
     stages.append(replace(settle, symmetric=symmetric))
-    return *stages, *_last_stages(scale, count, states, docked)
+    return *stages, *last_stages(scale, count, states, docked)
 
 
 def coarse_schedule(particles: Particles, diameter_A: float, last: Stage) -> Schedule:
     """Stages that part the half sets sooner, for a map whose detail ends where they were joined."""
     scale, count = Scale.of(particles, diameter_A), particles.count
-    shared_A = max(diameter_A / 6.5, _limits_A(scale)[0])
-    return _parting_stages(scale, count, last.states, last.docked, shared_A, last.reject_junk)
+    shared_A = max(diameter_A / 6.5, stage_limits_A(scale)[0])
+    return parting_stages(scale, count, last.states, last.docked, shared_A, last.reject_junk)
 
 
 def shared_limit_A(schedule: Schedule) -> float:
@@ -246,7 +110,7 @@ def averages_stage(particles: Particles, diameter_A: float, classes: Classes) ->
 def _averages_stage(particles: Particles, diameter_A: float, kept: Classes) -> Stage:
     count = 2 * len(kept.averages)
     return replace(
-        _shape_stage(Scale.of(particles, diameter_A), count),
+        shape_stage(Scale.of(particles, diameter_A), count),
         on_averages=True,
         iterations=200,
         sample=-(-count // 4),
@@ -306,7 +170,7 @@ def paper_schedule(
                 states=1 if docked and index < 7 else states,
             )
         )
-    return *stages, *_parting_stages(scale, count, states, docked, _limits_A(scale)[0], False)
+    return *stages, *parting_stages(scale, count, states, docked, stage_limits_A(scale)[0], False)
 
 
 SCHEDULES: dict[str, Callable[..., Schedule]] = {

@@ -73,3 +73,6 @@ class Stage(eqx.Module):
     """Run the stage from the map and from its `twin`, and go on from the one that fits better."""
     stop_when_settled: bool = False
     """End once 90% of a sample keep their direction."""
+
+
+Schedule = tuple[Stage, ...]

@@ -13,8 +13,11 @@ from jaxem.ensemble import (
     find_outliers,
     group_similarity,
 )
+from jaxem.imaging import fourier_crop
 from jaxem.parallel import Progress
 from jaxem.report import ensemble_sections
+
+_COMPARED_BOX = 256  # Particles may have larger boxes than an ensemble takes.
 
 
 def _numbered(progress: Progress, number: int, repeats: int) -> Progress:
@@ -39,8 +42,10 @@ def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int)
         ),
         strict=True,
     )
-    pixel_size_A, diameter_A = results[0].reconstruction.pixel_size_A, problem.source.diameter_A
-    ensemble = compare_maps(volumes, pixel_size_A, diameter_A=diameter_A)
+    first = results[0].reconstruction
+    box = min(len(first.volume), _COMPARED_BOX)
+    small = [np.asarray(fourier_crop(volume, box)) for volume in volumes]
+    ensemble = compare_maps(small, first.field_A / box, diameter_A=first.diameter_A)
     similarity = group_similarity(ensemble.similarity, np.array(runs))
     ranks = np.array([result.verdicts[0].rank for result in results])
     eligible = np.flatnonzero(ranks == ranks.min())

@@ -34,7 +34,7 @@ def reconstruction_sections(
     if verdict:
         caption = (
             "In the shaded band the half sets shared a reference, so even noise agrees there. The "
-            "second curve compares different views, and falls short of the first in a wrong map."
+            "shorter curve compares different views, and falls under the other in a wrong map."
         )
     return [
         Section(
