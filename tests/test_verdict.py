@@ -30,6 +30,7 @@ def test_pure_noise_has_no_resolution_though_its_half_maps_agree(rng):
     result = a.solve(problem._replace(schedule=(replace(shape, iterations=100), *later)))
     assert result.reconstruction.resolution_A() < 25
     assert result.resolution_A is None
+    assert result.verdicts[0].shared_A == a.shared_limit_A(problem.schedule)
     assert "no structure" in verdict_facts({1: result.verdicts[0]}, 13.9)["Verdict"]
 
 

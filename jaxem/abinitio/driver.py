@@ -95,7 +95,11 @@ class _Search:
 
 
 def _solve_once(
-    problem: Problem, seed: int, earlier: Earlier | None, progress: Progress
+    problem: Problem,
+    seed: int,
+    earlier: Earlier | None,
+    progress: Progress,
+    shared_A: float = np.inf,
 ) -> AbInitioResult:
     source, order = problem.source, np.random.default_rng(seed).permutation(problem.usable)
     schedule = continued_schedule(problem, earlier) if earlier else problem.schedule
@@ -123,7 +127,7 @@ def _solve_once(
         across_views=True,
         progress=progress_between(progress, search.marks[-1][0], 1),
     )
-    verdicts = judge_states(maps, poses, labels, weights, shared_limit_A(schedule))
+    verdicts = judge_states(maps, poses, labels, weights, min(shared_A, shared_limit_A(schedule)))
     # Docked states had one map when the axes were found.
     return AbInitioResult(
         maps,
@@ -144,7 +148,8 @@ def _look_again(
     if again.schedule[-1].states > len(failed.verdicts):
         # Particles among much junk gather in one state, but it takes others to draw the junk off.
         return _solve_once(again, seed, None, progress).without_last_state()
-    result = _solve_once(again, seed, failed.as_earlier(), progress)
+    # Noise finds its old poses again, so what the first run shared still counts as shared.
+    result = _solve_once(again, seed, failed.as_earlier(), progress, failed.verdicts[0].shared_A)
     # The second start was symmetric already, so only the first run tested the symmetry.
     correlation = failed.verdicts[0].symmetry_correlation
     return result._replace(

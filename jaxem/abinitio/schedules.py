@@ -73,7 +73,7 @@ def default_schedule(
 
 
 def coarse_schedule(particles: Particles, diameter_A: float, last: Stage) -> Schedule:
-    """Stages that part the half sets sooner, for a map whose detail ends where they were joined."""
+    """Stages that step back to a coarser limit, from which a stuck search may find its way."""
     scale, count = Scale.of(particles, diameter_A), particles.count
     shared_A = max(diameter_A / 6.5, stage_limits_A(scale)[0])
     return parting_stages(scale, count, last.states, last.docked, shared_A, last.reject_junk)
