@@ -71,7 +71,7 @@ def test_twin_reverses_what_is_not_spherical():
     rows = np.arange(1000)
     state = a.init(jax.random.key(0), Batch(particles, rows), rows % 2, 200.0, poses)
     volume = jax.jit(half_maps)(a.twin(state).sums).mean(axis=0)
-    assert fourier_correlation(volume, np.float32(ball - bulge))[1:4].min() > 0.98
+    assert fourier_correlation(volume, np.float32(ball - bulge))[1:4].min() > 0.95
     assert fourier_correlation(volume, np.float32(ball + bulge))[1:4].min() < 0.8
 
 

@@ -94,8 +94,10 @@ def align_particle(
     if count * len(grid_A) > 1:
         scores = jax.vmap(log_posterior)(candidates)
         candidate, node = jnp.divmod(draw(key, scores.ravel()), len(grid_A))
-    label, rotation = candidates.labels[candidate], candidates.poses.rotations[candidate]
-    origin_A = candidates.poses.origins_A[candidate] + grid_A[node]
+    (rotation, origin_A), label = jax.tree.map(
+        lambda field: jnp.asarray(field)[candidate], candidates
+    )
+    origin_A = origin_A + grid_A[node]
     if polish == "pose":
         rotation, origin = refine_pose(
             rotation,

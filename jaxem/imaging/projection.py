@@ -66,15 +66,15 @@ def interpolate_spectrum(
 
     A `label` picks one from a stack of spectra. Indexing the stack would copy it under `vmap`.
     """
-    stack, label = (spectrum[None], 0) if label is None else (spectrum, label)
-    cell, fractions, mated = _locate(points, stack.shape[1:])
-    starts = jnp.stack([jnp.broadcast_to(label, mated.shape), *cell], axis=-1)
+    labels = [] if label is None else [jnp.broadcast_to(label, points.shape[1:])]
+    cell, fractions, mated = _locate(points, spectrum.shape[len(labels) :])
     # As in `insert_slices`, one 2 × 2 × 2 window per point is much faster than eight entries.
-    first, sizes = points.ndim - 1, (1, *[2] * len(cell))
+    first, sizes = points.ndim - 1, (1,) * len(labels) + (2,) * len(cell)
     windows = jax.lax.GatherDimensionNumbers(
-        tuple(range(first, first + len(cell))), (0,), tuple(range(stack.ndim))
+        tuple(range(first, first + len(cell))), (0,) * len(labels), tuple(range(spectrum.ndim))
     )
-    corners = jax.lax.gather(stack, starts, windows, sizes, mode="promise_in_bounds")
+    starts = jnp.stack([*labels, *cell], axis=-1)
+    corners = jax.lax.gather(spectrum, starts, windows, sizes, mode="promise_in_bounds")
     corners = jnp.moveaxis(jax.lax.collapse(corners, first), -1, 0)
 
     def blend(values: list[Array]) -> Array:
