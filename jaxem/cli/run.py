@@ -18,6 +18,7 @@ import psutil
 import typer
 from jaxtyping import Bool
 
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint
 from jaxem.report import Section, render_report
 
 SUMMARY, REPORT = "summary.json", "report.html"
@@ -29,11 +30,18 @@ class Run:
 
     folder: Path
     """Where to write. The files reach the output folder only when all are complete."""
+    checkpoint: Checkpoint = NO_CHECKPOINT
+    """For the drivers."""
     results: dict[str, Any] = field(default_factory=dict)
     """For summary.json."""
     facts: dict[str, str] = field(default_factory=dict)
     """For people: printed, and at the top of the report."""
     sections: list[Section] = field(default_factory=list)
+
+    @property
+    def writes(self) -> bool:
+        """Every host computes, and the first alone keeps the results."""
+        return jax.process_index() == 0
 
 
 def record_particles(

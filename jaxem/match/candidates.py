@@ -13,8 +13,7 @@ from jaxem.match.landscape import STEPS_TO_PEAK, Landscape
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.peaks import best_apart, local_maxima
 from jaxem.match.scores import LatticeScores
-from jaxem.parallel import Progress, progress_between, silent
-from jaxem.parallel.chunks import map_chunks
+from jaxem.parallel import Progress, map_chunks, progress_between, silent
 
 PEAK_RADIUS_PX = 10
 # A seed costs as much as its box has pixels. This many scores per such pixel earn one.
@@ -22,7 +21,7 @@ _SCORES_PER_SEED_PIXEL = 800
 _LEAST_POINTS_PER_SEED = 4
 _HOPPING_SHARE = 0.2
 _FIRST_STEPS, _MIDDLE_STEPS = 2, 4
-_to_matrices = jax.jit(jax.vmap(euler_to_matrix))
+_to_matrices = jax.vmap(euler_to_matrix)
 
 
 def _highest(values: Float[np.ndarray, " all"], count: int) -> Int[np.ndarray, " chosen"]:
@@ -72,7 +71,9 @@ def refined_maxima(
     points = seed_points(scores, count)
     seeds = Placement(
         np.float32(points[:, 1::-1] * scores.spacing_px),
-        map_chunks(_to_matrices, scores.grid.angles_deg(scores.orientation[*points.T]), 36),
+        map_chunks(
+            _to_matrices, scores.grid.angles_deg(scores.orientation[*points.T]), item_bytes=36
+        ),
         scores.grid.defocus_offsets_A[scores.plane[*points.T]],
     )
     spans = (progress_between(progress, *span) for span in pairwise((0, 0.35, 0.65, 0.85, 1)))

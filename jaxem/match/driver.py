@@ -24,7 +24,7 @@ from jaxem.match.search import Search, prepare_search
 from jaxem.parallel import Progress, map_chunks, progress_between, silent
 
 FALSE_POSITIVES = 0.2
-_to_angles = jax.jit(jax.vmap(matrix_to_euler))
+_to_angles = jax.vmap(matrix_to_euler)
 
 
 def score_lattice(
@@ -57,7 +57,7 @@ def _maps(
     """A screen's maps are rough, so they take the exact values at the candidates."""
     maps = scores.maps(shape)
     if search.method == "screen":
-        angles_deg = map_chunks(_to_angles, found.rotations, 36).T
+        angles_deg = map_chunks(_to_angles, found.rotations, item_bytes=36).T
         exact = (
             found.snr,
             *mean_and_deviation(moments),

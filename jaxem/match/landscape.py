@@ -21,17 +21,15 @@ _CURVATURE_VIEWS = 32
 _PIXEL_BYTES, _HOP_PIXEL_BYTES = 100, 800
 
 
-@jax.jit
 def _refine_chunk(
-    filtered: FilteredMicrograph, template: Template, settings: tuple, starts: Placement
+    starts: Placement, filtered: FilteredMicrograph, template: Template, settings: tuple
 ) -> tuple:
     refine = jax.vmap(partial(refine_placement, filtered, template, *settings))
     return map_batches(refine, starts, item_bytes=_PIXEL_BYTES * template.box**2)
 
 
-@jax.jit
 def _hop_chunk(
-    filtered: FilteredMicrograph, template: Template, axes: Float[Array, "6 6"], starts: Placement
+    starts: Placement, filtered: FilteredMicrograph, template: Template, axes: Float[Array, "6 6"]
 ) -> Placement:
     hop = jax.vmap(partial(best_hops, filtered, template, axes))
     return map_batches(hop, starts, item_bytes=_HOP_PIXEL_BYTES * template.box**2)
@@ -63,16 +61,30 @@ class Landscape(NamedTuple):
     ) -> tuple[Placement, Float[np.ndarray, " count"]]:
         """`refine_placement` for any number of starts. With one step, they are only scored."""
         settings = self.axes, np.float32(self.defocus_range_A), steps
-        refine = partial(_refine_chunk, self.filtered, self.template, settings)
         item_bytes = _PIXEL_BYTES * self.template.box**2
-        placements, snr = map_chunks(refine, self._inside(starts), item_bytes, progress, "Refining")
+        placements, snr = map_chunks(
+            _refine_chunk,
+            self._inside(starts),
+            self.filtered,
+            self.template,
+            settings,
+            item_bytes=item_bytes,
+            progress=progress,
+            task="Refining",
+        )
         return self._inside(placements), snr
 
     def hop(self, starts: Placement, progress: Progress = silent) -> Placement:
         """The `best_hops` of any number of starts, in one list."""
-        hop = partial(_hop_chunk, self.filtered, self.template, self.axes)
         hops = map_chunks(
-            hop, starts, _HOP_PIXEL_BYTES * self.template.box**2, progress, "Refining"
+            _hop_chunk,
+            starts,
+            self.filtered,
+            self.template,
+            self.axes,
+            item_bytes=_HOP_PIXEL_BYTES * self.template.box**2,
+            progress=progress,
+            task="Refining",
         )
         return Placement._make(field.reshape(-1, *field.shape[2:]) for field in hops)
 

@@ -29,14 +29,13 @@ def _operators(
     return ring_kernels(basis, box), jax.lax.map(forms, offsets_A)
 
 
-@partial(jax.jit, static_argnames="angles")
 def _moments_at(
+    positions_px: Float[Array, "count 2"],
     filtered: FilteredMicrograph,
     kernels: Float[Array, "harmonics rank rings"],
     forms: MomentForms,
     offsets_A: Float[Array, " planes"],
     angles: int,
-    positions_px: Float[Array, "count 2"],
 ) -> Float[Array, "count 2"]:
     count, _, rings = kernels.shape
     box, radii = 2 * rings, ring_radii(rings)
@@ -67,5 +66,5 @@ def exact_moments(
     """The mean and mean square of the score over all poses, at these (x, y)."""
     (_, angles, offsets_A), box = search.survey, search.template.box
     operators = _operators(search.survey_basis, filtered.transfer, offsets_A, box, angles)
-    at = partial(_moments_at, filtered, *operators, offsets_A, angles)
-    return map_chunks(at, positions_px, 400 * box**2)
+    shared = filtered, *operators, offsets_A
+    return map_chunks(_moments_at, positions_px, *shared, item_bytes=400 * box**2, angles=angles)

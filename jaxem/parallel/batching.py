@@ -9,30 +9,12 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jaxtyping import ArrayLike, Bool, Float, Int, PyTree
 
 from jaxem.imaging import Particles
+from jaxem.parallel.memory import batch_size, transfer_bytes
 
 Carry = TypeVar("Carry")
-
-# Scratch space for one batch: a CPU wants it in cache, an accelerator wants it large.
-_SCRATCH_BYTES = {"cpu": 4 << 20, "accelerator": 512 << 20}
-_TRANSFER_BYTES = 16 << 20
-
-
-def device_memory_bytes() -> int:
-    """The memory of the default device."""
-    statistics = jax.local_devices()[0].memory_stats()
-    return statistics["bytes_limit"] if statistics else psutil.virtual_memory().total
-
-
-def batch_size(count: int, item_bytes: int, budget_bytes: int | None = None) -> int:
-    """The size of the fewest equal batches that fit the budget, by default the scratch space."""
-    if budget_bytes is None:
-        budget_bytes = _SCRATCH_BYTES["cpu" if jax.default_backend() == "cpu" else "accelerator"]
-    batches = -(-count // max(1, budget_bytes // item_bytes))
-    return -(-count // batches)
 
 
 def _split(items: PyTree, size: int) -> PyTree:
@@ -81,7 +63,7 @@ def stream(
     count: int, item_bytes: int
 ) -> Iterator[tuple[Int[np.ndarray, " size"], Bool[np.ndarray, " size"]]]:
     """Index batches of one size that cover `count` items, with a mask that excludes the filling."""
-    size = batch_size(count, item_bytes, _TRANSFER_BYTES)
+    size = batch_size(count, item_bytes, transfer_bytes())
     for start in range(0, count, size):
         indices = np.arange(start, start + size)
         yield np.minimum(indices, count - 1), indices < count

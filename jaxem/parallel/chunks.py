@@ -1,37 +1,62 @@
-"""Compiled work on lists whose length is known only as the program runs."""
+"""Compiled work on lists of any length, in chunks of one size, on all of this host's devices."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Int, PyTree
 
-from jaxem.parallel.batching import batch_size
+from jaxem.parallel.devices import map_devices, replicate
+from jaxem.parallel.memory import batch_size
+from jaxem.parallel.pipeline import fetch_behind, read_ahead
 from jaxem.parallel.progress import Progress, silent
 
 _LEAST_CHUNK, _LARGEST_CHUNK = 64, 4096
 
 
-def map_chunks(
-    function: Callable[[PyTree], PyTree],
-    items: PyTree,
-    item_bytes: int,
+def map_rows(
+    function: Callable[..., PyTree],
+    read: Callable[[Int[np.ndarray, " rows"]], PyTree],
+    count: int,
+    size: int,
+    *shared: PyTree,
     progress: Progress = silent,
     task: str = "",
+    **static: Hashable,
 ) -> Any:
-    """Collect a function over the leading axis, in chunks of one size whatever its length."""
-    size = int(np.clip(batch_size(1 << 30, item_bytes), _LEAST_CHUNK, _LARGEST_CHUNK))
-    count, results = len(jax.tree.leaves(items)[0]), []
-    if not count:
-        chunk = jax.tree.map(lambda leaf: np.zeros((size, *leaf.shape[1:]), leaf.dtype), items)
-        results.append(jax.device_get(function(chunk)))
-    for start in range(0, count, size):
+    """Collect `function(read(rows), *shared, **static)` for `size` rows at a time, in NumPy."""
+    devices, shared = jax.local_device_count(), replicate(shared)
+    starts, outputs = range(0, count, devices * size), None
+
+    def read_round(start: int) -> PyTree:
+        chunks = read(np.minimum(np.arange(start, start + devices * size), count - 1))
+        return jax.tree.map(lambda leaf: leaf.reshape(devices, size, *leaf.shape[1:]), chunks)
+
+    rounds = read_ahead(read_round, starts)
+    results = fetch_behind(map_devices(function, chunks, *shared, **static) for chunks in rounds)
+    for start, result in zip(starts, results, strict=True):
         progress(task, start / count)
-        rows = np.arange(start, start + size)
-        chunk = jax.tree.map(partial(np.take, indices=rows, axis=0, mode="clip"), items)
-        results.append(function(chunk))
-        if len(results) > 1:  # The device works on one chunk while the host takes the one before.
-            results[-2] = jax.device_get(results[-2])
-    return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *results)
+        if outputs is None:
+            outputs = jax.tree.map(
+                lambda leaf: np.empty((count, *leaf.shape[2:]), leaf.dtype), result
+            )
+        for output, leaf in zip(jax.tree.leaves(outputs), jax.tree.leaves(result), strict=True):
+            output[start : start + devices * size] = np.concatenate(leaf)[: count - start]
+    return outputs
+
+
+def map_chunks(
+    function: Callable[..., PyTree], items: PyTree, *shared: PyTree, item_bytes: int, **options: Any
+) -> Any:
+    """`map_rows` over the leading axis of arrays, given the function's scratch memory per item."""
+    size = int(np.clip(batch_size(1 << 30, item_bytes), _LEAST_CHUNK, _LARGEST_CHUNK))
+    count = len(jax.tree.leaves(items)[0])
+    if not count:  # The shapes of no results are those of one.
+        items = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), items)
+
+    def read(rows: np.ndarray) -> PyTree:
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[rows], items)
+
+    outputs = map_rows(function, read, max(count, 1), size, *shared, **options)
+    return jax.tree.map(lambda leaf: leaf[:count], outputs)
