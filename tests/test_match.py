@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,10 @@ from jaxem import match as m
 from jaxem.imaging import CTF, Micrograph, evaluate_ctf
 from jaxem.match import is_blank
 from jaxem.match.blocks import Blocks
+from jaxem.match.peaks import nearby_maximum
+from jaxem.match.resuming import resumable_chunks, saved_together, stamped
 from jaxem.match.tiles import choose_tiling
+from jaxem.parallel import Checkpoint, silent
 from jaxem.simulate import simulate_montage
 
 BOX, PIXEL_A, WIDTH_PX = 32, 2.0, 0.9
@@ -42,9 +47,39 @@ def scene():
     return micrograph._replace(image=100 + 7 * micrograph.image[:, :187]), truth
 
 
+class Memory(dict):
+    """A store that is due every few times, and remembers each state that a kill could leave."""
+
+    def __init__(self, saved=(), period=1):
+        super().__init__(saved)
+        self.states, self.asked, self.period = [], 0, period
+
+    def __bool__(self):
+        return True
+
+    def load(self, name):
+        return name in self and [array.copy() for array in self[name]]
+
+    def save(self, name, arrays):
+        self[name] = [array.copy() for array in arrays]
+        self.states.append(dict(self))
+
+    def due(self):
+        self.asked += 1
+        return self.asked % self.period == 0
+
+
 @pytest.fixture(scope="module")
-def matches(scene):
-    return m.match(scene[0], VOLUME, defocus_range_A=600, view_step_deg=12, inplane_step_deg=10)
+def screened(scene):
+    """A search, its unbroken result, and the store that it saved to."""
+    options = {"defocus_range_A": 600, "view_step_deg": 12, "inplane_step_deg": 10}
+    search, store = m.prepare_search(VOLUME, scene[0], **options), Memory()
+    return search, m.search_micrograph(search, scene[0], checkpoint=Checkpoint(store)), store
+
+
+@pytest.fixture(scope="module")
+def matches(screened):
+    return screened[1]
 
 
 @pytest.fixture(scope="module")
@@ -112,18 +147,83 @@ def test_noise_in_a_maps_solvent_leaves_its_size_alone(rng):
     assert m.Template.from_map(noisy).radius_px == pytest.approx(12, abs=1)
 
 
-def test_compressed_maps_are_the_references_across_tiles(scene, coarse):
-    (search, filtered, reference), shape = coarse, scene[0].image.shape
+@pytest.fixture(scope="module")
+def score_tiles(scene, coarse):
+    """Scores four tiles, in bands that overlap."""
+    (search, filtered, _), shape = coarse, scene[0].image.shape
     box, size = search.template.box, search.basis.size
     tiling = choose_tiling(shape, box, 1.0, size, search.grid.orientations, 16 * size * 100**2)
     assert tiling.counts(shape) == [2, 2]
-    scores = m.compressed_scores(filtered, search.basis, box, search.grid, tiling, shape)
-    ours, expected = scores.maps(shape), reference.maps(shape)
+    tiling = tiling._replace(band_rows=tiling.scored // 2 + 3)
+    return partial(m.compressed_scores, filtered, search.basis, box, search.grid, tiling, shape)
+
+
+def test_compressed_maps_are_the_references_across_tiles_and_bands(scene, coarse, score_tiles):
+    shape = scene[0].image.shape
+    ours, expected = score_tiles().maps(shape), coarse[2].maps(shape)
     for name in ("snr", "mean", "deviation", "z_score"):
         one, other = getattr(ours, name), getattr(expected, name)
         assert np.corrcoef(one.ravel(), other.ravel())[0, 1] > 0.98, name
         assert one.mean() == pytest.approx(other.mean(), abs=0.02), name
     assert np.mean(np.all(np.equal(ours[4:], expected[4:]), axis=0)) > 0.8
+
+
+def test_scoring_resumes_within_and_between_planes_unless_the_tiles_differ(score_tiles):
+    unbroken = score_tiles(checkpoint=Checkpoint(store := Memory()))
+    for kept, state in list(enumerate(store.states, 1))[3::4]:
+        resumed = Memory(state)
+        np.testing.assert_equal(score_tiles(checkpoint=Checkpoint(resumed))[:4], unbroken[:4])
+        assert len(resumed.states) == len(store.states) - kept
+    assert not stamped(Checkpoint(store), score_tiles.args[4]._replace(scored=8)).restore(None)
+
+
+def test_chunks_resume_at_every_save_unless_their_items_differ():
+    def run(items, store):
+        options = {"item_bytes": 1 << 30, "checkpoint": Checkpoint(store), "progress": silent}
+        return resumable_chunks(jnp.add, items, 1, like=0, **options)
+
+    items = np.arange(2500 * jax.local_device_count())
+    run(items, store := Memory())
+    assert len(store.states) == 3
+    for kept, state in enumerate(store.states, 1):
+        np.testing.assert_array_equal(run(items, resumed := Memory(state)), items + 1)
+        assert len(resumed.states) == 3 - kept
+    np.testing.assert_array_equal(run(-items, store), 1 - items)
+
+
+def test_a_search_resumes_from_every_phase_to_the_same_bits(scene, screened):
+    search, unbroken, store = screened
+    first_with = {len(state): kept for kept, state in list(enumerate(store.states, 1))[::-1]}
+    assert len(first_with) == 6
+    for kept in first_with.values():
+        resumed = Memory(store.states[kept - 1])
+        found = m.search_micrograph(search, scene[0], checkpoint=Checkpoint(resumed))
+        np.testing.assert_equal(found, unbroken)
+        assert len(resumed.states) == len(store.states) - kept
+
+
+def test_a_save_that_is_due_takes_the_finished_parts_along():
+    checkpoint = saved_together(Checkpoint(store := Memory(period=3)))
+    for name, value in ("a", 1), ("a", 2), ("b", 3), ("b", 4):
+        checkpoint.part(name).save(value)
+    assert store == {"run.a": [2], "run.b": [3]}
+
+
+def test_micrographs_share_a_checkpoint_but_no_progress_and_blanks_are_left_out(scene, screened):
+    search, unbroken, store = screened
+    images = np.ones((99, 99)), scene[0].image[::-1], scene[0].image
+    shared, kept = Memory(store), {}
+    m.search_micrographs(
+        search,
+        lambda index: scene[0]._replace(image=images[index]),
+        range(3),
+        kept.__setitem__,
+        checkpoint=Checkpoint(shared),
+    )
+    assert list(kept) == [1, 2]
+    assert kept[1].candidates.snr[0] != unbroken.candidates.snr[0]
+    np.testing.assert_equal(kept[2], unbroken)
+    assert shared.keys() == store.keys()
 
 
 def test_moments_at_a_few_places_are_the_references(rng, coarse):
@@ -176,6 +276,13 @@ def test_noise_peaks_are_counted_as_in_a_simulated_field(rng):
     heights = field[*m.local_maxima(field, 1).T]
     assert np.sum(heights > 3) == pytest.approx(noise.expected_above(3.0), rel=0.15)
     assert noise.expected_above(noise.threshold(0.2)) == pytest.approx(0.2, rel=0.01)
+
+
+@pytest.mark.parametrize("radius", [0, 1, 3, 10])
+def test_nearby_maxima_are_scipys(rng, radius):
+    values = rng.random((30, 6, 2))
+    expected = ndimage.maximum_filter(values, 2 * radius + 1, axes=(0, 1))
+    np.testing.assert_array_equal(nearby_maximum(values, radius), expected)
 
 
 def test_peaks_keep_apart():

@@ -12,10 +12,17 @@ from jaxem.match.estimate import estimate_seconds
 from jaxem.match.exact import Patch, Placement, exact_score
 from jaxem.match.extraction import extract_boxes
 from jaxem.match.extremes import GEV, false_positive_threshold, fit_gev, gev_threshold
-from jaxem.match.filtering import FilteredMicrograph, check_shape, filter_micrograph
+from jaxem.match.filtering import (
+    CleanMicrograph,
+    FilteredMicrograph,
+    check_shape,
+    clean_micrograph,
+    filter_micrograph,
+)
 from jaxem.match.grid import PoseGrid
 from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
+from jaxem.match.many import search_micrographs
 from jaxem.match.moments import mean_and_deviation, moment_forms, score_moments
 from jaxem.match.peaks import best_apart, local_maxima
 from jaxem.match.pvalue import (
@@ -41,6 +48,7 @@ __all__ = [
     "ROC",
     "Basis",
     "Candidates",
+    "CleanMicrograph",
     "FilteredMicrograph",
     "Gaussian",
     "Landscape",
@@ -58,6 +66,7 @@ __all__ = [
     "best_apart",
     "best_orientations",
     "check_shape",
+    "clean_micrograph",
     "clutter_discount",
     "compress",
     "compressed_scores",
@@ -92,6 +101,7 @@ __all__ = [
     "score_lattice",
     "score_moments",
     "search_micrograph",
+    "search_micrographs",
     "survey_landscape",
     "tile_features",
     "unit_weights",

@@ -13,7 +13,7 @@ from jaxem.match.landscape import STEPS_TO_PEAK, Landscape
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.peaks import best_apart, local_maxima
 from jaxem.match.scores import LatticeScores
-from jaxem.parallel import Progress, map_chunks, progress_between, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_chunks, progress_between, silent
 
 PEAK_RADIUS_PX = 10
 # A seed costs as much as its box has pixels. This many scores per such pixel earn one.
@@ -59,7 +59,10 @@ def _distinct(placements: Placement, merit: np.ndarray, radius_px: float, count:
 
 
 def refined_maxima(
-    landscape: Landscape, scores: LatticeScores, progress: Progress = silent
+    landscape: Landscape,
+    scores: LatticeScores,
+    progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> tuple[Placement, Float[np.ndarray, " count"]]:
     """The best placement of each neighbourhood, and its SNR.
 
@@ -76,16 +79,19 @@ def refined_maxima(
         ),
         scores.grid.defocus_offsets_A[scores.plane[*points.T]],
     )
-    spans = (progress_between(progress, *span) for span in pairwise((0, 0.35, 0.65, 0.85, 1)))
-    seeds, snr = landscape.refine(seeds, _FIRST_STEPS, next(spans))
+    phases = (
+        (progress_between(progress, *span), checkpoint.part(f"phase-{number}"))
+        for number, span in enumerate(pairwise((0, 0.35, 0.65, 0.85, 1)))
+    )
+    seeds, snr = landscape.refine(seeds, _FIRST_STEPS, *next(phases))
 
     merit, hopping = snr + scores.snr[*points.T], ceil(_HOPPING_SHARE * len(points))
     promising = _distinct(seeds, merit, template.radius_px, hopping)
-    hops = landscape.hop(seeds.take(promising), next(spans))
+    hops = landscape.hop(seeds.take(promising), *next(phases))
     stayed = seeds.take(np.union1d(promising, best_apart(seeds.position_px, snr, PEAK_RADIUS_PX)))
     placements = Placement._make(map(np.concatenate, zip(stayed, hops, strict=True)))
     for steps in (_MIDDLE_STEPS, STEPS_TO_PEAK):
-        placements, snr = landscape.refine(placements, steps, next(spans))
+        placements, snr = landscape.refine(placements, steps, *next(phases))
         leaders = best_apart(placements.position_px, snr, PEAK_RADIUS_PX)
         placements, snr = placements.take(leaders), snr[leaders]
     return placements, snr

@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
+
+from jaxem.match.peaks import nearby_maximum
 
 _OUTLIER_DEVIATIONS = 5
 _NEIGHBOURHOOD_PX = 5
@@ -18,10 +19,8 @@ def measured_pixels(image: Image) -> Mask:
     """All but NaN and the flat areas that padding or masking leaves."""
     same = np.zeros(image.shape, bool)
     same[1:, 1:] = (image[1:, 1:] == image[:-1, 1:]) & (image[1:, 1:] == image[1:, :-1])
-    if same.any():
-        same = ndimage.minimum_filter(same, _NEIGHBOURHOOD_PX)
-        same = ndimage.maximum_filter(same, _NEIGHBOURHOOD_PX + 2)
-    return np.isfinite(image) & ~same
+    flat = ~nearby_maximum(~same, _NEIGHBOURHOOD_PX // 2)
+    return np.isfinite(image) & ~nearby_maximum(flat, _NEIGHBOURHOOD_PX // 2 + 1)
 
 
 def _ordinary(image: Image, measured: Mask) -> tuple[Image, float, Mask]:
@@ -38,18 +37,20 @@ def _ordinary(image: Image, measured: Mask) -> tuple[Image, float, Mask]:
 
 def is_blank(image: Image) -> bool:
     """Whether next to nothing of a micrograph is measured, or it is flat but for single pixels."""
-    measured = measured_pixels(image)
-    return bool(measured.mean() < _LEAST_MEASURED_SHARE) or not _ordinary(image, measured)[1]
+    return standardise(image, measured_pixels(image)) is None
 
 
-def standardise(image: Image, measured: Mask) -> Image:
+def standardise(image: Image, measured: Mask) -> Image | None:
     """With mean 0 and deviation 1 where measured, and 0 elsewhere. Hot and dead pixels are mended.
 
     These stand out from their neighbours too, which the pixels of a strong particle do not.
+    A blank image gives None.
     """
+    if measured.mean() < _LEAST_MEASURED_SHARE:
+        return None
     centred, deviation, ordinary = _ordinary(image, measured)
     if not deviation:
-        raise ValueError("The micrograph is blank but for single pixels.")
+        return None
     image = np.where(measured, centred / deviation, 0).astype(np.float32)
 
     wild, side = np.nonzero(measured & ~ordinary), _NEIGHBOURHOOD_PX

@@ -11,19 +11,21 @@ from jaxem.imaging import Micrograph
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.compressed import compressed_scores
 from jaxem.match.detection import detect
-from jaxem.match.estimate import SCORING_SHARE
-from jaxem.match.filtering import FilteredMicrograph, filter_micrograph
+from jaxem.match.filtering import CleanMicrograph, FilteredMicrograph, filter_micrograph
 from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.pvalue import neg_log_p_value
 from jaxem.match.reference import reference_scores
 from jaxem.match.results import Candidates, Matches, ScoreMaps
+from jaxem.match.resuming import saved_together, stamped
 from jaxem.match.scores import LatticeScores
 from jaxem.match.search import Search, prepare_search
-from jaxem.parallel import Progress, map_chunks, progress_between, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_chunks, progress_between, silent
 
 FALSE_POSITIVES = 0.2
+SCORING_SHARE = 0.7
+"""Of the time for a micrograph. Refinement takes the rest."""
 _to_angles = jax.vmap(matrix_to_euler)
 
 
@@ -32,6 +34,7 @@ def score_lattice(
     filtered: FilteredMicrograph,
     shape: tuple[int, ...],
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> LatticeScores:
     """The scores of the search's grid all over a micrograph of this shape, by its method."""
     if search.method == "reference":
@@ -44,6 +47,7 @@ def score_lattice(
         search.tiling(shape),
         shape,
         progress,
+        checkpoint,
     )
 
 
@@ -77,10 +81,14 @@ def judge_scores(
     scores: LatticeScores,
     false_positives: float = FALSE_POSITIVES,
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> tuple[Candidates, Float[np.ndarray, "count 2"]]:
     """The refined maxima of the scores with their verdicts, and the `exact_moments` at each."""
-    placements, snr = refined_maxima(landscape, scores, progress)
-    moments = exact_moments(landscape.filtered, search, placements.position_px)
+    climbing, rest = (progress_between(progress, *span) for span in ((0, 0.95), (0.95, 1)))
+    placements, snr = refined_maxima(landscape, scores, climbing, checkpoint)
+    moments = exact_moments(
+        landscape.replicas[0], search, placements.position_px, rest, checkpoint.part("moments")
+    )
     mean, deviation = mean_and_deviation(moments)
     z_score = (snr - mean) / deviation
     detected = detect(search, landscape, placements, snr, z_score, false_positives)
@@ -93,15 +101,26 @@ def judge_scores(
     return Candidates(*placements.take(order), *statistics), moments[order]
 
 
+def _choices(search: Search) -> tuple:
+    """What tells searches apart, less the values that an accelerator rounds anew in each run."""
+    grids = [(len(grid.views), *grid[1:]) for grid in (search.grid, search.survey)]
+    return search.method, search.template[1:], search.basis.weights.shape, grids
+
+
 def search_micrograph(
     search: Search,
-    micrograph: Micrograph,
+    micrograph: Micrograph | CleanMicrograph,
     *,
     false_positives: float = FALSE_POSITIVES,
     maps: bool = True,
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Matches:
-    """Score, refine and judge. Noise alone gives about `false_positives` detections."""
+    """Score, refine and judge. Noise alone gives about `false_positives` detections.
+
+    It uses every device of this host. One `checkpoint` serves all the micrographs of a search, and
+    holds the progress of the latest.
+    """
     if not np.isclose(micrograph.pixel_size_A, search.pixel_size_A, rtol=1e-3):
         raise ValueError(
             f"The search was prepared for {search.pixel_size_A:g} Å a pixel, and the micrograph "
@@ -110,10 +129,14 @@ def search_micrograph(
     if not false_positives > 0:
         raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
     filtered, shape = filter_micrograph(micrograph, search.template.box), np.shape(micrograph.image)
-    scores = score_lattice(search, filtered, shape, progress_between(progress, 0, SCORING_SHARE))
+    checkpoint = saved_together(stamped(checkpoint, (micrograph, _choices(search))))
+    scoring, judging = (
+        progress_between(progress, *span) for span in ((0, SCORING_SHARE), (SCORING_SHARE, 1))
+    )
+    scores = score_lattice(search, filtered, shape, scoring, checkpoint.part("scores"))
     landscape = survey_landscape(search, filtered, shape)
     candidates, moments = judge_scores(
-        search, landscape, scores, false_positives, progress_between(progress, SCORING_SHARE, 1)
+        search, landscape, scores, false_positives, judging, checkpoint
     )
     score_maps = _maps(search, scores, shape, candidates, moments) if maps else None
     return Matches(
@@ -127,8 +150,15 @@ def match(
     *,
     false_positives: float = FALSE_POSITIVES,
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
     **options: Any,
 ) -> Matches:
     """Find a map, of the same pixel size, in one micrograph. Options go to `prepare_search`."""
     search = prepare_search(volume, micrograph, **options)
-    return search_micrograph(search, micrograph, false_positives=false_positives, progress=progress)
+    return search_micrograph(
+        search,
+        micrograph,
+        false_positives=false_positives,
+        progress=progress,
+        checkpoint=checkpoint,
+    )

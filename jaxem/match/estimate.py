@@ -1,34 +1,42 @@
-"""How long a search will take on this device."""
+"""How long a search will take on these devices and hosts."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
 from jaxem.match.blocks import device_blocks, view_peaks
+from jaxem.match.driver import SCORING_SHARE
+from jaxem.match.many import deal
 from jaxem.match.search import Search
+from jaxem.parallel import map_devices, replicate
 
 _REPEATS = 5
 _COMPILATION_S = 12
-SCORING_SHARE = 0.7
-"""Of the time for a micrograph. Refinement takes the rest."""
 
 
-def estimate_seconds(search: Search, shapes: Iterable[tuple[int, ...]]) -> float:
-    """The rough wall time for micrographs of these shapes, from timing one block of scores."""
-    grid, blocks, times_s = search.grid, device_blocks(), []
-    sizes = ((count, *search.basis.weights.shape[1:]) for count in (blocks.pixels, blocks.views))
-    block = jax.device_put([np.ones(size, np.complex64) for size in sizes])
-    score = jax.jit(view_peaks, static_argnums=(2, 3, 4))
+def _score_block(_: Array, features: Array, weights: Array, angles: int) -> Array:
+    return view_peaks(features, weights, angles, 1, device_blocks())
+
+
+def _score_seconds(search: Search) -> float:
+    """The time for one score on one device. All are kept busy, since CPU devices share cores."""
+    angles, blocks, terms = search.grid.angles, device_blocks(), search.basis.weights.shape[1:]
+    block = replicate([np.ones((n, *terms), np.complex64) for n in (blocks.pixels, blocks.views)])
+    devices, times_s = np.zeros(jax.local_device_count()), []
     for _ in range(1 + _REPEATS):
         start = time.perf_counter()
-        score(*block, grid.angles, 1, blocks).block_until_ready()
+        map_devices(_score_block, devices, *block, angles=angles).block_until_ready()
         times_s.append(time.perf_counter() - start)
-    score_s = np.median(times_s[1:]) / (2 * blocks.pixels * blocks.views * grid.angles)
-    plane_scores = sum(
-        count * search.tiling(shape).cost(shape, search.basis.size, grid.orientations)
-        for shape, count in Counter(shapes).items()
-    )
-    return _COMPILATION_S + score_s * plane_scores * len(grid.defocus_offsets_A) / SCORING_SHARE
+    return float(np.median(times_s[1:])) / (2 * blocks.pixels * blocks.views * angles)
+
+
+def estimate_seconds(search: Search, shapes: Sequence[tuple[int, ...]]) -> float:
+    """The rough wall time for micrographs of these shapes, if the other hosts are like this one."""
+    sizes = search.basis.size, search.grid.orientations, jax.local_device_count()
+    costs = {shape: search.tiling(shape).cost(shape, *sizes) for shape in set(shapes)}
+    plane_scores = sum(max(costs[shape] for shape in dealt) for dealt in deal(shapes))
+    scores = plane_scores * len(search.grid.defocus_offsets_A)
+    return _COMPILATION_S + _score_seconds(search) * scores / SCORING_SHARE

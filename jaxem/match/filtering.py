@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxem.geometry import Scalar
 from jaxem.imaging import CTF, Micrograph, fast_box
-from jaxem.match.defects import is_blank, measured_pixels, standardise
+from jaxem.match.defects import measured_pixels, standardise
 from jaxem.match.whitening import (
     CORNER_PER_PX,
     Transfer,
@@ -23,6 +23,15 @@ from jaxem.match.whitening import (
 )
 
 _LEAST_BACKGROUND_POWER = 0.1
+
+
+class CleanMicrograph(NamedTuple):
+    """What `clean_micrograph` makes. It stands for its micrograph, and saves cleaning it again."""
+
+    image: Float[np.ndarray, "rows columns"]
+    pixel_size_A: float
+    ctf: CTF
+    measured: Bool[np.ndarray, "rows columns"]
 
 
 class FilteredMicrograph(NamedTuple):
@@ -97,19 +106,22 @@ def check_shape(shape: tuple[int, ...], box: int, name: str = "The micrograph") 
         )
 
 
-def filter_micrograph(micrograph: Micrograph, box: int) -> FilteredMicrograph:
-    """Check and whiten a micrograph, and filter it for a template of this box."""
+def clean_micrograph(micrograph: Micrograph) -> CleanMicrograph | None:
+    """The host's work on a micrograph: see `standardise`. A blank one gives None."""
     image = np.asarray(micrograph.image, np.float32)
-    check_shape(image.shape, box)
-    if is_blank(image):
+    measured = measured_pixels(image)
+    clean = standardise(image, measured)
+    return None if clean is None else CleanMicrograph(clean, *micrograph[1:], measured)
+
+
+def filter_micrograph(micrograph: Micrograph | CleanMicrograph, box: int) -> FilteredMicrograph:
+    """Check and whiten a micrograph, and filter it for a template of this box."""
+    check_shape(np.shape(micrograph.image), box)
+    clean = micrograph if isinstance(micrograph, CleanMicrograph) else clean_micrograph(micrograph)
+    if not clean:
         raise ValueError("The micrograph is blank.")
     optics = (micrograph.pixel_size_A, *jax.tree.leaves(micrograph.ctf))
     if not all(np.size(v) == 1 and np.isfinite(v) for v in optics) or not optics[0] > 0:
         raise ValueError("A micrograph needs a positive pixel size, and one number per CTF field.")
-    measured = measured_pixels(image)
-    return _filter(
-        standardise(image, measured),
-        measured,
-        *jax.tree.map(lambda v: np.float32(v).reshape(()), micrograph[1:]),
-        box,
-    )
+    scalars = jax.tree.map(lambda v: np.float32(v).reshape(()), (clean.pixel_size_A, clean.ctf))
+    return _filter(clean.image, clean.measured, *scalars, box)

@@ -11,10 +11,11 @@ from jaxem.match.exact import DEFOCUS_UNIT_A, Placement
 from jaxem.match.filtering import FilteredMicrograph
 from jaxem.match.hops import best_hops
 from jaxem.match.refine import peak_curvatures, refine_placement, step_axes
+from jaxem.match.resuming import resumable_chunks
 from jaxem.match.search import Search
 from jaxem.match.template import Template
 from jaxem.match.threshold import NoisePeaks
-from jaxem.parallel import Progress, map_batches, map_chunks, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_batches, replicate, silent
 
 STEPS_TO_PEAK = 8
 _CURVATURE_VIEWS = 32
@@ -46,6 +47,8 @@ class Landscape(NamedTuple):
     axes: Float[np.ndarray, "6 6"]
     """The `step_axes` of a typical peak."""
     noise: NoisePeaks
+    replicas: tuple[FilteredMicrograph, Template]
+    """The first two fields, copied once to all of this host's devices."""
 
     def _inside(self, placements: Placement) -> Placement:
         last = np.array(self.shape[::-1], np.float32) - 1
@@ -57,34 +60,39 @@ class Landscape(NamedTuple):
         return margins_px.min(axis=1) >= self.template.border_px
 
     def refine(
-        self, starts: Placement, steps: int = STEPS_TO_PEAK, progress: Progress = silent
+        self,
+        starts: Placement,
+        steps: int = STEPS_TO_PEAK,
+        progress: Progress = silent,
+        checkpoint: Checkpoint = NO_CHECKPOINT,
     ) -> tuple[Placement, Float[np.ndarray, " count"]]:
         """`refine_placement` for any number of starts. With one step, they are only scored."""
         settings = self.axes, np.float32(self.defocus_range_A), steps
-        item_bytes = _PIXEL_BYTES * self.template.box**2
-        placements, snr = map_chunks(
+        placements, snr = resumable_chunks(
             _refine_chunk,
             self._inside(starts),
-            self.filtered,
-            self.template,
+            *self.replicas,
             settings,
-            item_bytes=item_bytes,
+            like=(starts, 0),
+            item_bytes=_PIXEL_BYTES * self.template.box**2,
+            checkpoint=checkpoint,
             progress=progress,
-            task="Refining",
         )
         return self._inside(placements), snr
 
-    def hop(self, starts: Placement, progress: Progress = silent) -> Placement:
+    def hop(
+        self, starts: Placement, progress: Progress = silent, checkpoint: Checkpoint = NO_CHECKPOINT
+    ) -> Placement:
         """The `best_hops` of any number of starts, in one list."""
-        hops = map_chunks(
+        hops = resumable_chunks(
             _hop_chunk,
             starts,
-            self.filtered,
-            self.template,
+            *self.replicas,
             self.axes,
+            like=starts,
             item_bytes=_HOP_PIXEL_BYTES * self.template.box**2,
+            checkpoint=checkpoint,
             progress=progress,
-            task="Refining",
         )
         return Placement._make(field.reshape(-1, *field.shape[2:]) for field in hops)
 
@@ -98,6 +106,7 @@ def survey_landscape(
     curvatures = np.asarray(peak_curvatures(template, filtered.transfer, views))
     area_px2 = float(np.prod(np.subtract(shape, 2 * template.border_px)))
     noise = NoisePeaks.of(curvatures, area_px2, search.symmetry_order, 2 * range_A / DEFOCUS_UNIT_A)
+    axes = step_axes(curvatures.mean(axis=0), range_A)
     return Landscape(
-        filtered, template, shape, range_A, step_axes(curvatures.mean(axis=0), range_A), noise
+        filtered, template, shape, range_A, axes, noise, replicate((filtered, template))
     )

@@ -13,10 +13,11 @@ from jaxem.match.basis import Basis, ring_kernels, unit_weights
 from jaxem.match.exact import cut_patch
 from jaxem.match.filtering import FilteredMicrograph
 from jaxem.match.moments import MomentForms, moment_forms, score_moments
+from jaxem.match.resuming import resumable_chunks
 from jaxem.match.search import Search
 from jaxem.match.template import ring_harmonics, ring_radii
 from jaxem.match.whitening import Transfer
-from jaxem.parallel import map_batches, map_chunks
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_batches, replicate, silent
 
 
 @partial(jax.jit, static_argnames=("box", "angles"))
@@ -61,10 +62,22 @@ def _moments_at(
 
 
 def exact_moments(
-    filtered: FilteredMicrograph, search: Search, positions_px: Float[np.ndarray, "count 2"]
+    filtered: FilteredMicrograph,
+    search: Search,
+    positions_px: Float[np.ndarray, "count 2"],
+    progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Float[np.ndarray, "count 2"]:
     """The mean and mean square of the score over all poses, at these (x, y)."""
     (_, angles, offsets_A), box = search.survey, search.template.box
     operators = _operators(search.survey_basis, filtered.transfer, offsets_A, box, angles)
-    shared = filtered, *operators, offsets_A
-    return map_chunks(_moments_at, positions_px, *shared, item_bytes=400 * box**2, angles=angles)
+    return resumable_chunks(
+        _moments_at,
+        positions_px,
+        *replicate((filtered, *operators, offsets_A)),
+        like=0,
+        item_bytes=400 * box**2,
+        checkpoint=checkpoint,
+        progress=progress,
+        angles=angles,
+    )

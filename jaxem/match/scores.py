@@ -9,6 +9,8 @@ from jaxem.match.grid import PoseGrid
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.results import ScoreMaps
 
+_STRIP_ROWS = 64
+
 
 class LatticeScores(NamedTuple):
     """Scores on a lattice of positions that starts at the micrograph's first pixel.
@@ -58,20 +60,37 @@ class LatticeScores(NamedTuple):
         )
         inside = tuple(map(slice, self.snr[tile].shape[:2]))
         better = np.asarray(snr)[inside] > self.snr[tile]
-        np.copyto(self.snr[tile], np.asarray(snr)[inside], where=better)
-        np.copyto(self.orientation[tile], np.asarray(orientation)[inside], where=better)
-        np.copyto(self.plane[tile], np.uint8(plane), where=better)
+        np.fmax(self.snr[tile], np.asarray(snr)[inside], out=self.snr[tile])
+        # Arithmetic is several times faster than a copy under so irregular a mask.
+        self.orientation[tile] += better * (
+            np.asarray(orientation)[inside] - self.orientation[tile]
+        )
+        self.plane[tile] += better * (np.uint8(plane) - self.plane[tile])
         self.moments[tile] += np.asarray(moments)[inside] / len(self.grid.defocus_offsets_A)
+
+    def _lattice_maps(self, rows: slice) -> ScoreMaps:
+        """The maps on some rows of the lattice."""
+        best = self.snr[rows].argmax(axis=2, keepdims=True)
+        snr, orientation, plane = (
+            np.take_along_axis(field[rows], best, 2)[..., 0] for field in self[:3]
+        )
+        mean, deviation = mean_and_deviation(self.moments[rows])
+        angles_deg = np.moveaxis(self.grid.angles_deg(orientation), 2, 0)
+        offsets_A = self.grid.defocus_offsets_A[plane]
+        return ScoreMaps._make(
+            (snr, mean, deviation, (snr - mean) / deviation, *angles_deg, offsets_A)
+        )
 
     def maps(self, shape: tuple[int, ...]) -> ScoreMaps:
         """Maps of the micrograph's shape, in which each pixel takes the nearest point's scores."""
-        best = self.snr.argmax(axis=2, keepdims=True)
-        snr, orientation, plane = (np.take_along_axis(field, best, 2)[..., 0] for field in self[:3])
-        mean, deviation = mean_and_deviation(self.moments)
-        angles_deg = np.moveaxis(self.grid.angles_deg(orientation), 2, 0)
-        fields = (snr, mean, deviation, (snr - mean) / deviation, *angles_deg)
-        rows, columns = (np.rint(np.arange(size) / self.spacing_px).astype(int) for size in shape)
-        return ScoreMaps._make(
-            field.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-            for field in (*fields, self.grid.defocus_offsets_A[plane])
+        rows, columns = (
+            np.rint(np.arange(size) / self.spacing_px).astype(int).clip(max=points - 1)
+            for size, points in zip(shape, self.snr.shape, strict=False)
         )
+        maps = ScoreMaps._make(np.empty(shape, np.float32) for _ in ScoreMaps._fields)
+        for start in range(0, len(rows), _STRIP_ROWS):  # Strips need no scratch space to speak of.
+            strip = rows[start : start + _STRIP_ROWS]
+            fields = self._lattice_maps(slice(strip[0], strip[-1] + 1))
+            for whole, field in zip(maps, fields, strict=True):
+                whole[start : start + _STRIP_ROWS] = field.take(columns, 1)[strip - strip[0]]
+        return maps

@@ -10,7 +10,7 @@ from jaxtyping import ArrayLike, Complex, Float
 from jaxem.geometry import point_group
 from jaxem.imaging import Micrograph, electron_wavelength_A
 from jaxem.match.basis import Basis, compress, harmonic_energy, least_holding, view_harmonics
-from jaxem.match.filtering import filter_micrograph
+from jaxem.match.filtering import CleanMicrograph, filter_micrograph
 from jaxem.match.grid import PoseGrid, even_angles, even_views
 from jaxem.match.screen import Screen, cell_blur, choose_screen
 from jaxem.match.template import Template, ring_radii
@@ -48,7 +48,7 @@ class Search(NamedTuple):
         return float(self.survey.defocus_offsets_A[-1])
 
     def tiling(self, shape: tuple[int, ...]) -> Tiling:
-        """How a micrograph of this shape is cut to fit the device."""
+        """How a micrograph of this shape is cut to fit the devices."""
         return choose_tiling(
             shape, self.template.box, self.spacing_px, self.basis.size, self.grid.orientations
         )
@@ -92,7 +92,7 @@ def _check_options(
 
 def prepare_search(
     volume: Float[ArrayLike, "box box box"],
-    typical: Micrograph,
+    typical: Micrograph | CleanMicrograph,
     *,
     symmetry: str = "C1",
     view_step_deg: float = 2.5,
