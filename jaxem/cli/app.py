@@ -16,9 +16,12 @@ from jaxem.cli.options import (
     BScale,
     Contrast,
     ContrastName,
+    Coordinator,
     Diameter,
     Dose,
     FeaturesName,
+    HostCount,
+    HostIndex,
     MapPixelSize,
     MethodName,
     ModeName,
@@ -121,25 +124,30 @@ def abinitio(
     pixel_size: PixelSize = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
+    coordinator: Coordinator = None,
+    hosts: HostCount = None,
+    host_index: HostIndex = None,
 ) -> None:
     """Find maps and every particle's pose, with no reference, and say whether to believe them."""
+    from jaxem.cli.hosts import on_hosts
     from jaxem.cli.reconstruction import run_abinitio
 
-    run_abinitio(
-        particles,
-        out,
-        overwrite,
-        diameter=diameter,
-        symmetry=symmetry.upper(),
-        states=states,
-        mode=mode.value,
-        repeats=repeats,
-        schedule=schedule.value,
-        nsample=nsample,
-        seed=seed,
-        pixel_size=pixel_size,
-        contrast=contrast.value,
-    )
+    with on_hosts(coordinator, hosts, host_index):
+        run_abinitio(
+            particles,
+            out,
+            overwrite,
+            diameter=diameter,
+            symmetry=symmetry.upper(),
+            states=states,
+            mode=mode.value,
+            repeats=repeats,
+            schedule=schedule.value,
+            nsample=nsample,
+            seed=seed,
+            pixel_size=pixel_size,
+            contrast=contrast.value,
+        )
 
 
 @app.command()
@@ -163,22 +171,27 @@ def classify(
     pixel_size: PixelSize = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
+    coordinator: Coordinator = None,
+    hosts: HostCount = None,
+    host_index: HostIndex = None,
 ) -> None:
     """Sort particles into 2D classes, and average each."""
     from jaxem.cli.classification import run_classify
+    from jaxem.cli.hosts import on_hosts
 
-    run_classify(
-        particles,
-        out,
-        overwrite,
-        diameter=diameter,
-        classes=classes,
-        method=method.value,
-        features=features.value,
-        seed=seed,
-        pixel_size=pixel_size,
-        contrast=contrast.value,
-    )
+    with on_hosts(coordinator, hosts, host_index):
+        run_classify(
+            particles,
+            out,
+            overwrite,
+            diameter=diameter,
+            classes=classes,
+            method=method.value,
+            features=features.value,
+            seed=seed,
+            pixel_size=pixel_size,
+            contrast=contrast.value,
+        )
 
 
 @app.command()
@@ -205,18 +218,23 @@ def reconstruct(
     pixel_size: PixelSize = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
+    coordinator: Coordinator = None,
+    hosts: HostCount = None,
+    host_index: HostIndex = None,
 ) -> None:
     """Make a map and its half maps from the poses in a STAR file."""
+    from jaxem.cli.hosts import on_hosts
     from jaxem.cli.reconstruction import run_reconstruct
 
-    run_reconstruct(
-        particles,
-        out,
-        overwrite,
-        symmetry=symmetry.upper(),
-        pixel_size=pixel_size,
-        contrast=contrast.value,
-    )
+    with on_hosts(coordinator, hosts, host_index):
+        run_reconstruct(
+            particles,
+            out,
+            overwrite,
+            symmetry=symmetry.upper(),
+            pixel_size=pixel_size,
+            contrast=contrast.value,
+        )
 
 
 @app.command()
@@ -280,12 +298,17 @@ def match(
     solvent: Solvent = None,
     assembly: Assembly = True,
     overwrite: Overwrite = False,
+    coordinator: Coordinator = None,
+    hosts: HostCount = None,
+    host_index: HostIndex = None,
 ) -> None:
     """Find a known molecule in micrographs, with its position, pose and defocus."""
     options: dict[str, Any] = locals() | {"symmetry": symmetry.upper()}
+    from jaxem.cli.hosts import on_hosts
     from jaxem.cli.matching import run_match
 
-    run_match(**options)
+    with on_hosts(*map(options.pop, ("coordinator", "hosts", "host_index"))):
+        run_match(**options)
 
 
 @app.command()

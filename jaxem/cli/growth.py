@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxem.abinitio import Earlier
-from jaxem.cli.run import read_summary
+from jaxem.cli.folder import read_summary
 from jaxem.io import ParticleFile, read_particles
 
 PARTICLES_FILE = "particles.star"

@@ -70,6 +70,13 @@ PixelSize = Annotated[
 Contrast = Annotated[ContrastName, Option(help="How protein looks in the images.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seed of the random numbers.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in the folder.")]
+Coordinator = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="The address of host 0. Found under SLURM.")
+]
+HostCount = Annotated[
+    int | None, Option(min=1, metavar="N", help="Processes that share the run. Found under SLURM.")
+]
+HostIndex = Annotated[int | None, Option(min=0, metavar="I", help="This one's number, from 0.")]
 Voltage = Annotated[float | None, Option(callback=positive, metavar="kV", help="By default 300.")]
 MapPixelSize = Annotated[
     float | None,

@@ -1,7 +1,8 @@
-"""What every computing command does with its output folder."""
+"""What every computing command does around its own work."""
 
 import json
 import platform
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
@@ -18,10 +18,24 @@ import psutil
 import typer
 from jaxtyping import Bool
 
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint
+from jaxem.cli.devices import Machines, survey_machines
+from jaxem.cli.folder import (
+    CHECKPOINT,
+    INPUTS,
+    REPORT,
+    SUMMARY,
+    claim,
+    finish_publishing,
+    is_finished,
+    locked,
+    make_request,
+    publish,
+    staging,
+)
+from jaxem.cli.hosts import check_same_request
+from jaxem.io import file_marks, has_checkpoint, open_checkpoint
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, from_first_host
 from jaxem.report import Section, render_report
-
-SUMMARY, REPORT = "summary.json", "report.html"
 
 
 @dataclass
@@ -63,41 +77,31 @@ def record_particles(
 
 def fingerprint(inputs: Iterable[Path]) -> str:
     """Changes when any of the files does."""
-    marks = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in inputs]
-    return sha256(repr(marks).encode()).hexdigest()
+    return sha256(repr(file_marks(inputs)).encode()).hexdigest()
 
 
-def read_summary(out: Path) -> dict[str, Any]:
-    """The summary in a folder. Empty if there is none, or if it is some other program's."""
-    try:
-        return dict(json.loads((out / SUMMARY).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def _is_finished(out: Path, names: list[str], request: dict[str, Any]) -> bool:
-    whole = all((out / name).is_file() for name in names)
-    return whole and request.items() <= read_summary(out).items()
-
-
-def _remove_outdated(out: Path, names: list[str], inputs: list[Path]) -> None:
-    """A replaced run's further maps would pass for this run's."""
-    listed, kept = read_summary(out).get("files", []), {path.resolve() for path in inputs}
-    for path in out.glob("*.mrc"):
-        if path.name in listed and path.name not in names and path.resolve() not in kept:
-            path.unlink()
-
-
-def _claim(out: Path, names: list[str], inputs: list[Path], overwrite: bool) -> None:
-    present = [out / name for name in names if (out / name).exists()]
-    for path in present:
-        if any(path.samefile(source) for source in inputs):
-            raise FileExistsError(f"{path} is an input of this run. Choose another --out.")
-    if present and not overwrite:
-        raise FileExistsError(
-            f"{out} already holds {present[0].name}, from other input or options. "
-            "Choose another --out, or pass --overwrite."
-        )
+def _write_records(
+    run: Run, command: str, options: dict[str, Any], outputs: list[str], machines: Machines
+) -> None:
+    seconds = time.time() - psutil.Process().create_time()
+    settings = ", ".join(f"{name} {value}" for name, value in options.items() if value is not None)
+    about = {"Options": settings, "Run": f"{seconds:.0f} s on {machines}, jaxem {version('jaxem')}"}
+    if machines.warnings:
+        about["Warning"] = machines.warnings[0]
+    page = render_report(f"jaxem {command}", run.facts | about, run.sections)
+    (run.folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
+    summary = {
+        "command": command,
+        "options": options,
+        **run.results,
+        "files": outputs,
+        "seed": options.get("seed"),
+        "versions": {"python": platform.python_version()}
+        | {name: version(name) for name in ("jaxem", "jax", "jaxlib", "numpy")},
+        **machines._asdict(),
+        "times": {"wall_s": round(seconds, 1), "cpu_s": round(time.process_time(), 1)},
+    }
+    (run.folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
 
 
 @contextmanager
@@ -109,50 +113,40 @@ def start_run(
     outputs: list[str],
     overwrite: bool,
 ) -> Iterator[Run]:
-    """Guard the folder and print the device. Afterwards, add the summary and the report."""
-    names = [*outputs, REPORT, SUMMARY]
-    request = {"command": command, "options": options, "input_fingerprint": fingerprint(inputs)}
-    if not overwrite and _is_finished(out, names, request):
-        print(f"{out} already holds the finished results of this command.")
-        raise typer.Exit
-    _claim(out, names, inputs, overwrite)
-    out.mkdir(parents=True, exist_ok=True)
-    device = jax.local_devices()[0]
-    device_name = " ".join(dict.fromkeys([device.platform, device.device_kind]))
-    print(f"Device: {device_name}", flush=True)
+    """Guard the folder, print the devices and resume. Afterwards, add the summary and the report.
 
-    with TemporaryDirectory(prefix=".unfinished-", dir=out) as staging:
-        run = Run(Path(staging))
-        yield run
-        seconds = time.time() - psutil.Process().create_time()
-        settings = ", ".join(
-            f"{name} {value}" for name, value in options.items() if value is not None
-        )
-        about = {
-            "Options": settings,
-            "Run": f"{seconds:.0f} s on {device_name}, jaxem {version('jaxem')}",
-        }
-        page = render_report(f"jaxem {command}", run.facts | about, run.sections)
-        (run.folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
-        summary = (
-            request
-            | run.results
-            | {
-                "files": outputs,
-                "seed": options.get("seed"),
-                "versions": {"python": platform.python_version()}
-                | {name: version(name) for name in ("jaxem", "jax", "jaxlib", "numpy")},
-                "devices": [device_name],
-                "times": {"wall_s": round(seconds, 1), "cpu_s": round(time.process_time(), 1)},
-            }
-        )
-        (run.folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n")
-        _claim(out, names, inputs, overwrite)  # Another run may have finished here meanwhile.
-        if read_summary(out).get("command") == command:
-            _remove_outdated(out, names, inputs)
-        (out / SUMMARY).unlink(missing_ok=True)
-        for name in names:  # The summary comes last, and so marks the results as whole.
-            (run.folder / name).replace(out / name)
+    The first host decides, and the others touch no file in the folder.
+    """
+    names, marks = [*outputs, INPUTS, REPORT, SUMMARY], file_marks(inputs)
+    request, machines = make_request(command, options, marks), survey_machines()
+    check_same_request(request)
+    if jax.process_index():
+        if not from_first_host(True):
+            raise typer.Exit
+        yield Run(out / "written-by-the-first-host")
+        return
+
+    with locked(out):
+        finish_publishing(out, inputs)
+        if not overwrite and is_finished(out, names, request):
+            print(f"{out} already holds the finished results of this command.")
+            from_first_host(False)
+            raise typer.Exit
+        claim(out, names, request, inputs, overwrite)
+        checkpoint = open_checkpoint(out / CHECKPOINT, request)
+        from_first_host(True)
+        print(f"Device: {machines}", flush=True)
+        for warning in machines.warnings:
+            print(f"jaxem: {warning}", file=sys.stderr)
+        if has_checkpoint(out / CHECKPOINT):
+            print(f"Resuming the unfinished run in {out}.", flush=True)
+        with staging(out) as folder:
+            run = Run(folder, checkpoint)
+            yield run
+            _write_records(run, command, options, outputs, machines)
+            (folder / INPUTS).write_text(json.dumps(marks) + "\n")
+            claim(out, names, request, inputs, overwrite)  # The user may have put files here since.
+            publish(folder, out, inputs)
     for name, fact in run.facts.items():
         print(f"{name}: {fact}")
-    print(f"Report: {out / REPORT}")
+    print(f"Report: {out / REPORT}", flush=True)

@@ -1,5 +1,12 @@
 """Files in and out. Every foreign convention is converted here."""
 
+from jaxem.io.checkpoints import (
+    checkpoint_changes,
+    flush_to_disk,
+    has_checkpoint,
+    open_checkpoint,
+    remove_checkpoint,
+)
 from jaxem.io.ctffind import read_ctffind
 from jaxem.io.info import describe_file
 from jaxem.io.matches import load_matches, save_matches, write_matches
@@ -16,6 +23,7 @@ from jaxem.io.particles import (
 )
 from jaxem.io.picks import PickFile, read_picks, write_extracted
 from jaxem.io.relion import ParticleTables
+from jaxem.io.requests import Request, describe_changes, file_marks
 from jaxem.io.star import read_star, write_star
 
 __all__ = [
@@ -27,8 +35,15 @@ __all__ = [
     "ParticleFile",
     "ParticleTables",
     "PickFile",
+    "Request",
+    "checkpoint_changes",
+    "describe_changes",
     "describe_file",
+    "file_marks",
+    "flush_to_disk",
+    "has_checkpoint",
     "load_matches",
+    "open_checkpoint",
     "read_atoms",
     "read_ctffind",
     "read_image",
@@ -37,6 +52,7 @@ __all__ = [
     "read_particles",
     "read_picks",
     "read_star",
+    "remove_checkpoint",
     "save_matches",
     "select_classes",
     "write_extracted",

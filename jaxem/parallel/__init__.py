@@ -8,6 +8,7 @@ from jaxem.parallel.batching import (
 )
 from jaxem.parallel.checkpoint import NO_CHECKPOINT, Checkpoint, Store
 from jaxem.parallel.chunks import map_chunks, map_rows
+from jaxem.parallel.cluster import Hosts, join_hosts
 from jaxem.parallel.devices import (
     AXIS,
     Share,
@@ -23,6 +24,7 @@ from jaxem.parallel.hosts import (
     least_on_any_host,
     share_among_hosts,
 )
+from jaxem.parallel.lifeline import Lifeline
 from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
 from jaxem.parallel.memory import batch_size, device_memory_bytes, host_memory_bytes, transfer_bytes
 from jaxem.parallel.pipeline import fetch_behind, read_ahead
@@ -37,6 +39,7 @@ from jaxem.parallel.prepare import (
 )
 from jaxem.parallel.progress import Progress, progress_between, silent
 from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle, cycle_by_half, in_memory_if_small
+from jaxem.parallel.slurm import slurm_hosts
 from jaxem.parallel.stages import along_stage, nearest_limit_shell
 
 __all__ = [
@@ -46,6 +49,8 @@ __all__ = [
     "NO_CHECKPOINT",
     "Checkpoint",
     "Contrast",
+    "Hosts",
+    "Lifeline",
     "Progress",
     "Share",
     "Store",
@@ -64,6 +69,7 @@ __all__ = [
     "host_memory_bytes",
     "host_rows",
     "in_memory_if_small",
+    "join_hosts",
     "least_on_any_host",
     "map_batches",
     "map_chunks",
@@ -82,6 +88,7 @@ __all__ = [
     "share_among_hosts",
     "shuffled_usable",
     "silent",
+    "slurm_hosts",
     "stream",
     "transfer_bytes",
     "typical_deviation",

@@ -3,19 +3,25 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 
 def run(command):
-    """CPU seconds, wall seconds and peak GB of a command that compiles everything afresh."""
-    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    start = time.perf_counter()
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    """CPU seconds, wall seconds and peak GB of a command with an empty compilation cache.
+
+    To time a warm one, set JAX_COMPILATION_CACHE_DIR.
+    """
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {"JAX_COMPILATION_CACHE_DIR": cache, **os.environ}
+        start = time.perf_counter()
+        with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start
     if status:
         sys.exit(f"Failed: {command}")
     peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak_gb
+    return usage.ru_utime + usage.ru_stime, wall_s, peak_gb
 
 
 def run_seeds(out, seeds, *arguments):
