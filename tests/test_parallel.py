@@ -23,11 +23,8 @@ def test_batching_changes_no_result(count, item_bytes):
         pixel_bytes=item_bytes,
     )
     assert total == count * (count + 1) // 2
-    np.testing.assert_array_equal(parallel.map_stream(values.take, count, item_bytes), values)
-    assert (
-        sum(values[indices] @ valid for indices, valid in parallel.stream(count, item_bytes))
-        == total
-    )
+    chunked = parallel.map_chunks(jnp.square, values, item_bytes=item_bytes)
+    np.testing.assert_array_equal(chunked, values**2)
 
 
 def test_batches_fit_the_budget_and_are_even():

@@ -80,6 +80,7 @@ ARGUMENTS = {
     imaging.complete_friedel_plane: (SPECTRUM,),
     imaging.direction_log_likelihood: (HARMONICS[0], real(2, 4), HARMONICS[1], 12),
     imaging.disc_transform: (IMAGE,),
+    imaging.particle_keys: (KEY, np.arange(3)),
     imaging.draw: (KEY, real(9)),
     imaging.draw_several: (KEY, real(2, 9), 3),
     imaging.electron_wavelength_A: (300 * real(),),

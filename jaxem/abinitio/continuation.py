@@ -14,6 +14,7 @@ from jaxem.abinitio.stage import Schedule, Stage
 from jaxem.abinitio.state import State, init
 from jaxem.geometry import point_group
 from jaxem.imaging import Batch, Poses
+from jaxem.parallel import read_together
 
 _START_PARTICLES = 1000
 _LEAST_SHARE = 0.1
@@ -34,7 +35,7 @@ def continued_schedule(problem: Problem, earlier: Earlier) -> Schedule:
     """A converged map needs no annealing, and the first stage only for its share of new images."""
     first, *later = (stage for stage in problem.schedule if not stage.on_averages)
     if earlier.converged:
-        new_share = 1 - len(earlier.rows) / min(first.pool, len(problem.usable))
+        new_share = 1 - len(earlier.rows) / min(first.pool, problem.source.particles.count)
         first = replace(
             first,
             iterations=ceil(first.iterations * max(new_share, _LEAST_SHARE)),
@@ -60,5 +61,5 @@ def continued_state(key: PRNGKeyArray, problem: Problem, earlier: Earlier, first
     labels[rows] = np.clip(earlier.labels, 0, first.states - 1)
     fitted = rows[earlier.weights >= np.median(earlier.weights)]
     chosen = np.random.default_rng(0).permutation(fitted)[: _START_PARTICLES * first.states]
-    batch = Batch(source.at_box(first.box).take(chosen), chosen)
+    batch = Batch(read_together(source.at_box(first.box), chosen), chosen)
     return init(key, batch, source.halves, source.diameter_A, poses, first.states, labels)

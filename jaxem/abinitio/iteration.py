@@ -1,6 +1,7 @@
 """One iteration: match a batch against the map, and fold it into the next map."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -14,9 +15,9 @@ from jaxem.abinitio.stage import Stage
 from jaxem.abinitio.state import State
 from jaxem.abinitio.weighting import state_weights
 from jaxem.geometry import pose_change_deg
-from jaxem.imaging import Batch, Candidates
+from jaxem.imaging import Batch, Candidates, particle_keys
 from jaxem.maps import resolution_A
-from jaxem.parallel import align_particles, along_stage
+from jaxem.parallel import Share, align_particles, along_stage
 
 _SETTLED_DEG = 0.5
 
@@ -37,12 +38,12 @@ class Info(NamedTuple):
 
 
 def _candidates(
-    key: PRNGKeyArray, batch: Batch, reference: Reference, state: State, stage: Stage
+    key: PRNGKeyArray, batch: Batch, share: Share, reference: Reference, state: State, stage: Stage
 ) -> Candidates:
     last = jax.tree.map(lambda field: field[batch.indices], Candidates(state.poses, state.labels))
     found = []
     if stage.search != "local":
-        found.append(search_globally(key, batch.particles, last, reference, state, stage))
+        found.append(search_globally(key, batch, share, last, reference, state, stage))
     if stage.search == "local" or stage.polish == "pose":  # A polished pose may beat the grid.
         tried = jnp.arange(state.states if stage.docked else 1)
         poses, labels = jax.tree.map(lambda field: jnp.repeat(field[:, None], len(tried), 1), last)
@@ -50,42 +51,52 @@ def _candidates(
     return jax.tree.map(lambda *fields: jnp.concatenate(fields, axis=1), *found)
 
 
-@jax.jit
-def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[State, Info]:
+@partial(jax.jit, static_argnames="axis")
+def step(
+    key: PRNGKeyArray, state: State, batch: Batch, stage: Stage, axis: str | None = None
+) -> tuple[State, Info]:
     """Find new poses and states for a batch, whose box must be the state's. Update maps and noise.
 
-    If the stage has a `shared_A`, the whole batch must come from one half set.
+    If the stage has a `shared_A`, the whole batch must come from one half set. Under a `pmap`
+    with this `axis`, the batch has all the indices but only this device's `Share` of the particles.
     """
     search_key, align_key = jax.random.split(key)
     (particles, indices), objective = batch, state.objective
-    halves = state.halves[indices]
+    halves, share = state.halves[indices], Share(axis, jnp.size(indices))
+    own = Batch(particles, share.own(indices))
     reference = make_reference(state, stage, halves[0])
     temperature, memory = (
         along_stage(ends, state.iteration, stage.iterations)
         for ends in (stage.temperature, stage.memory)
     )
     heated = replace(state, objective=objective._replace(noise=temperature * objective.noise))
-    labels, new, fit = align_particles(
-        align_key,
+    found = align_particles(
+        particle_keys(align_key, own.indices),
         particles,
-        _candidates(search_key, batch, reference, heated, stage),
+        _candidates(search_key, own, share, reference, heated, stage),
         reference.spectra,
         heated.objective,
         reference.limit_shell,
         stage.shift_grid,
         stage.polish,
     )
+    labels, new, fit = share.gather(found)
 
     weights = state_weights(fit, labels, state, stage)
-    share = (weights + 1e-6) / jnp.sum(weights + 1e-6)
-    objective = objective.learn_noise(fit.noise, share)
+    portions = (weights + 1e-6) / jnp.sum(weights + 1e-6)
+    objective = objective.learn_noise(fit.noise, portions)
     if stage.shift_grid > 1:
-        objective = objective.learn_origins(new.origins_A, share)
+        objective = objective.learn_origins(new.origins_A, portions)
 
     # A half set that the batch does not renew keeps its sums.
     kept = jnp.tile(jnp.ones(2).at[halves].set(memory), state.states)
     sums = jax.tree.map(lambda part: kept[:, None, None, None] * part, state.sums)
-    mates = spread_over_mates(new, state.group, jnp.arange(particles.count))
+    mates = spread_over_mates(new, state.group, jnp.arange(share.rows))
+    mates, rows = share.own((mates, 2 * labels + halves))
+    sums = share.accumulate(
+        lambda sums: insert_particles(sums, particles, mates, share.own_weights(weights), rows),
+        sums,
+    )
     change_deg = jax.vmap(pose_change_deg, (0, 0, None))(
         state.poses.rotations[indices], new.rotations, state.group
     )
@@ -103,7 +114,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     )
     return replace(
         state,
-        sums=insert_particles(sums, particles, mates, weights, 2 * labels + halves),
+        sums=sums,
         objective=objective,
         poses=jax.tree.map(lambda whole, part: whole.at[indices].set(part), state.poses, new),
         labels=state.labels.at[indices].set(labels),

@@ -12,15 +12,13 @@ from jaxem.abinitio.source import Source
 from jaxem.abinitio.stage import Schedule
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes, Particles
-from jaxem.parallel import MIN_PARTICLES, Contrast, contrast_sign, shuffled_usable
+from jaxem.parallel import MIN_PARTICLES, Contrast, check_enough, contrast_sign, first_usable
 
 MAX_STATES = 12
 
 
 class Problem(NamedTuple):
     source: Source
-    usable: Int[np.ndarray, " usable"]
-    """The indices of the images that are finite and not blank."""
     symmetry: str
     schedule: Schedule
     second_look: Schedule
@@ -88,7 +86,8 @@ def prepare_problem(
         raise ValueError("Stages hold their own sizes. Give nsample and states to the schedule.")
     _check_stages(schedule, symmetric, classes)
 
-    usable = np.sort(shuffled_usable(particles, 0))
+    usable = first_usable(particles, np.arange(particles.count), MIN_PARTICLES * states)
+    check_enough(len(usable))
     if len(usable) < MIN_PARTICLES * states:
         raise ValueError(
             f"{len(usable)} particles are too few for {states} states. Ask for fewer states."
@@ -96,4 +95,4 @@ def prepare_problem(
     sign = contrast_sign(particles, diameter_A, contrast)
     halves = particles.half_sets(halves)
     source = Source(particles, sign, diameter_A, halves, classes and trusted(classes))
-    return Problem(source, usable, symmetry, schedule, second_look)
+    return Problem(source, symmetry, schedule, second_look)

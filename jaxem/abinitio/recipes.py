@@ -5,7 +5,7 @@ from math import ceil
 
 from jaxem.abinitio.stage import Schedule, Stage
 from jaxem.imaging import Scale
-from jaxem.parallel import EVERY_PARTICLE
+from jaxem.parallel import EVERY_PARTICLE, large_sample
 
 _SHAPE_POOL = 3000
 _UNSHARED_SHELLS = 4
@@ -49,9 +49,11 @@ def shape_stage(scale: Scale, count: int, states: int = 1, pool: int | None = No
 
 def catch_up_stage(shape: Stage, count: int, visits: int, limit_A: float) -> Stage:
     """The shape stage's search for every particle, against a map that changes slowly."""
+    sample = large_sample(shape.sample, count)
     return replace(
         shape,
-        iterations=ceil(visits * count / shape.sample),
+        iterations=ceil(visits * count / sample),
+        sample=sample,
         pool=EVERY_PARTICLE,
         lowpass_A=(limit_A, limit_A),
         memory=(0.9, 0.9),
@@ -82,7 +84,7 @@ def twin_stage(scale: Scale, count: int) -> Stage:
 def settle_stage(scale: Scale, count: int, states: int) -> Stage:
     """A finer global search, in which the half sets part."""
     shape_A, settle_A, _ = stage_limits_A(scale)
-    sample = min(512 * states, -(-count // 2))
+    sample = min(large_sample(512 * states, count), -(-count // 2))
     return replace(
         shape_stage(scale, count, states),
         iterations=max(30 if states == 1 else 20, ceil(2 * count / sample)),
@@ -128,7 +130,10 @@ def _refine_stage(scale: Scale, count: int, states: int, docked: bool) -> Stage:
 
 def _split_stage(scale: Scale, count: int, states: int) -> Stage:
     """Docked states start alike, and grow apart by what their samples happen to differ in."""
-    settle_A, sample = stage_limits_A(scale)[1], min(256 * states, -(-count // 2))
+    settle_A, sample = (
+        stage_limits_A(scale)[1],
+        min(large_sample(256 * states, count), -(-count // 2)),
+    )
     return replace(
         _refine_stage(scale, count, states, docked=True),
         iterations=max(100, ceil(count / sample)),

@@ -28,13 +28,18 @@ from jaxem.maps import (
     soft_sphere,
 )
 from jaxem.parallel import (
+    NO_CHECKPOINT,
+    Checkpoint,
     Contrast,
     Progress,
     contrast_sign,
     device_memory_bytes,
+    from_first_host,
+    least_on_any_host,
     prepared,
+    progress_between,
     silent,
-    stream,
+    sum_particles,
     typical_deviation,
     usable_images,
 )
@@ -82,8 +87,21 @@ class Reconstruction(NamedTuple):
         return float(jax.jit(resolution_A)(curve, self.field_A, threshold))
 
 
-_spread = jax.jit(spread_over_mates)
-_insert = jax.jit(insert_particles, donate_argnums=0)
+def _insert_at_mates(
+    sums: Sums,
+    weights: Float[Array, " count"],
+    particles: Particles,
+    poses: Poses,
+    parts: Int[Array, " count"],
+    pairs: Int[Array, " count"],
+    group: Float[Array, "order 3 3"],
+    copies: Int[Array, ""],
+) -> Sums:
+    def insert(copy: Array, sums: Sums) -> Sums:
+        mates = spread_over_mates(poses, group, pairs * copies + copy)
+        return insert_particles(sums, particles, mates, weights, parts)
+
+    return jax.lax.fori_loop(0, copies, insert, sums)
 
 
 @partial(jax.jit, static_argnames=("box", "view_box"))
@@ -135,7 +153,9 @@ def reconstruct_states(
     contrast: Contrast = "auto",
     unit_variance: bool = False,
     across_views: bool = False,
+    usable: Bool[np.ndarray, " count"] | None = None,
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> list[Reconstruction]:
     """Solve equation 5 for each state's map and half maps: zeros, if it lacks a half set.
 
@@ -143,7 +163,7 @@ def reconstruct_states(
     to `limit_A`, or by default as far toward Nyquist as the device's memory allows.
     `unit_variance` gives all images one scale; otherwise the map projects to their own values,
     less their means, and only images with over twice the usual contrast are scaled down.
-    `across_views` adds the `cross_view_fsc`.
+    `across_views` adds the `cross_view_fsc`. `usable` spares the pass of `usable_images`.
     """
     group, count, field_A = point_group(symmetry), particles.count, float(particles.field_A)
     poses = Poses(*(np.asarray(field, np.float32) for field in poses))
@@ -154,7 +174,11 @@ def reconstruct_states(
             "All particles have the same viewing direction, so these are not 3D poses. "
             "Find the poses with `jaxem abinitio`."
         )
-    halves, usable = particles.half_sets(halves), usable_images(particles)
+    halves = particles.half_sets(halves)
+    if usable is None:
+        usable = usable_images(
+            particles, checkpoint.part("usable"), progress_between(progress, 0, 0)
+        )
     weights = np.float32(usable) * np.asarray(1 if weights is None else weights, np.float32)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("Weights must be finite, and not negative.")
@@ -167,7 +191,8 @@ def reconstruct_states(
 
     parts = halves + 2 * view_colours(poses.rotations[:, 2], group) if across_views else halves
     voxel_bytes = _PEAK_BYTES_PER_VOXEL * (1.5 if across_views else 1)
-    box = min(particles.box, fast_box((0.6 * device_memory_bytes() / voxel_bytes) ** (1 / 3)))
+    memory_bytes = least_on_any_host(device_memory_bytes())
+    box = min(particles.box, fast_box((0.6 * memory_bytes / voxel_bytes) ** (1 / 3)))
     if limit_A:
         box = min(box, fast_box(max(2 * field_A / limit_A + 2, 8)))
     view_box = min(box, fast_box(2 * _VIEW_SHELLS * field_A / diameter_A + 4)) * across_views
@@ -175,24 +200,26 @@ def reconstruct_states(
     source = prepared(particles, sign, particles.box, box, unit)
 
     def of_state(label: int) -> Reconstruction:
-        members = np.flatnonzero((np.asarray(labels) == label) & (weights > 0))
-        members = members if len(set(halves[members])) == 2 else members[:0]
-        sums = empty_sums(box, halves=4 if across_views else 2)
-        copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / max(len(members), 1)))
-        # Batches have the whole set's size, so that all states share compiled code.
-        for places, _ in stream(count, 4 * particles.box**2):
-            if places[0] >= len(members):
-                break
-            progress("Reconstructing", (label + places[0] / len(members)) / states)
-            valid = places[0] + np.arange(len(places)) < len(members)
-            indices = members.take(places, mode="clip")
-            batch, chosen = source.take(indices), Poses(*(field[indices] for field in poses))
-            for copy in range(copies):
-                mates = _spread(chosen, group, indices // 2 * copies + copy)
-                sums = _insert(sums, batch, mates, weights[indices] * valid, parts[indices])
-            jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
-        finished = _finish(sums, group, diameter_A / field_A, particles.box, view_box)
-        volume, pair, fsc, across = jax.device_get(finished)
+        own = weights * (np.asarray(labels) == label)
+        own *= np.bincount(halves, own).all()
+        copies = min(len(group), ceil(_SLICES_PER_PIXEL * box / max(int(np.count_nonzero(own)), 1)))
+        sums = sum_particles(
+            _insert_at_mates,
+            jax.eval_shape(partial(empty_sums, box, halves=4 if across_views else 2)),
+            source,
+            own,
+            (poses, parts, np.arange(count) // 2),
+            group,
+            copies,
+            read_box=particles.box,
+            checkpoint=checkpoint.part(f"map{label + 1}"),
+            progress=progress_between(progress, label / states, (label + 1) / states),
+            task="Reconstructing",
+        )
+        volume, pair, *curves = jax.device_get(
+            _finish(sums, group, diameter_A / field_A, particles.box, view_box)
+        )
+        fsc, across = from_first_host(curves)  # Hosts must reach one verdict.
         volume, pair, pixel_size_A = volume * (unit or 1), pair * (unit or 1), field_A / len(volume)
         return Reconstruction(
             volume, pair, pixel_size_A, fsc, across, diameter_A, group, usable, sign

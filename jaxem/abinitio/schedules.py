@@ -65,7 +65,10 @@ def default_schedule(
         stages.append(catch_up_stage(shape, count, visits, max(shape_A, shape.lowpass_A[1])))
     settle = settle_stage(scale, count, at_first)
     if symmetric:
-        stages.append(replace(settle, iterations=20, pool=10_000 * at_first))
+        pool = 10_000 * at_first
+        stages.append(
+            replace(settle_stage(scale, min(count, pool), at_first), iterations=20, pool=pool)
+        )
     if symmetry.upper()[0] in "TOI" and at_first == 1:
         stages.append(twin_stage(scale, count))
     stages.append(replace(settle, symmetric=symmetric))

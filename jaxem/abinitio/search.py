@@ -4,7 +4,7 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from jaxem.abinitio.reference import Reference
 from jaxem.abinitio.sampling import (
@@ -24,8 +24,8 @@ from jaxem.geometry import (
     unique_directions,
     view_along,
 )
-from jaxem.imaging import Candidates, Particles, Poses, Scan, draw_several
-from jaxem.parallel import map_batches, orient_particles, scan_particles
+from jaxem.imaging import Batch, Candidates, Poses, Scan, draw_several, particle_keys
+from jaxem.parallel import Share, map_batches, orient_particles, scan_particles
 
 _POSTERIOR_CANDIDATES = 4
 
@@ -40,40 +40,48 @@ def _views(key: PRNGKeyArray, state: State, stage: Stage) -> Float[Array, "views
 
 def _choose_directions(
     key: PRNGKeyArray,
+    indices: Int[ArrayLike, " particles"],
     scores: Float[Array, "particles columns"],
     views: Float[Array, "2 directions 3 3"],
     last: Candidates,
+    share: Share,
     state: State,
     stage: Stage,
 ) -> Int[Array, "particles candidates"]:
     """Columns run over opposite views, states and directions: a state only adds columns (2.10)."""
+    keys = particle_keys(key, indices)
     match stage.search:
         case "posterior":
-            return draw_several(key, scores, min(_POSTERIOR_CANDIDATES, scores.shape[1]))
+            count = min(_POSTERIOR_CANDIDATES, scores.shape[1])
+            return jax.vmap(partial(draw_several, count=count))(keys, scores)
         case "hill_climbing":
             nearest = jax.vmap(nearest_direction, (0, None, None))(
                 last.poses.rotations[:, 2], views[:, :, 2].reshape(-1, 3), state.group
             )
             opposite, direction = jnp.divmod(nearest, views.shape[1])
             previous = (opposite * state.states + last.labels) * views.shape[1] + direction
-            keys = jax.random.split(key, len(scores))
             return jax.vmap(hill_climb)(keys, scores, previous)[:, None]
-        case "table":
-            table = probability_table(scores)
-            return coupled_assignment(key, table, state.thresholds_deg[0])[:, None]
+        case "table":  # It couples all particles, so every device works through the whole of it.
+            table = probability_table(share.gather(scores))
+            return share.own(coupled_assignment(key, table, state.thresholds_deg[0]))[:, None]
         case unknown:
             raise ValueError(f"Unknown search {unknown!r}.")
 
 
 def search_globally(
     key: PRNGKeyArray,
-    particles: Particles,
+    batch: Batch,
+    share: Share,
     last: Candidates,
     reference: Reference,
     state: State,
     stage: Stage,
 ) -> Candidates:
-    """Candidate poses on the grid, each in a state, given each particle's last ones."""
+    """Candidate poses on the grid, each in a state, given each particle's last ones.
+
+    The batch is this device's share alone.
+    """
+    particles, indices = batch
     grid_key, offset_key, direction_key, angle_key = jax.random.split(key, 4)
     sizes = stage.rings, stage.harmonics, stage.trial_origins
     scan = Scan.plan(offset_key, state.objective, reference.limit_shell, *sizes)
@@ -90,12 +98,14 @@ def search_globally(
     scores, trials = (table.reshape(particles.count, -1) for table in (scores, trials))
     views = jnp.stack([views, jax.vmap(opposite_view)(views)])
     expanded = jnp.concatenate([expanded, expanded.conj()])
-    chosen = _choose_directions(direction_key, scores, views, last, state, stage)
+    chosen = _choose_directions(direction_key, indices, scores, views, last, share, state, stage)
     opposite, labels, direction = jnp.unravel_index(chosen, (2, state.states, directions))
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials, chosen, axis=1)]
 
     draw = partial(draw_in_neighbourhood, threshold_deg=state.thresholds_deg[1])
     draw_angle = None if stage.search == "posterior" else draw
-    turns = orient_particles(angle_key, scan, expanded, matched, chosen, offsets_A, draw_angle)
+    turns = orient_particles(
+        particle_keys(angle_key, indices), scan, expanded, matched, chosen, offsets_A, draw_angle
+    )
     rotations = compose(turns, views[opposite, direction])
     return Candidates(Poses(rotations, origins_A[:, None] + offsets_A), labels)

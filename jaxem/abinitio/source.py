@@ -1,7 +1,8 @@
 """The images that a run's stages draw on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from jaxtyping import Int
@@ -9,36 +10,46 @@ from jaxtyping import Int
 from jaxem.abinitio.classes import balanced_samples
 from jaxem.abinitio.stage import Stage
 from jaxem.imaging import Batch, Classes, Particles, Scale
-from jaxem.parallel import batches, cycle, cycle_by_half, in_memory_if_small, prepared
+from jaxem.parallel import Order, batches, cycle, cycle_by_half, prepared, read_together
 
 
 @dataclass(frozen=True)
 class Source:
-    """Particles, or their classes' half averages. Stages and seeds share what it has prepared."""
+    """Particles, or their classes' half averages."""
 
     particles: Particles
     sign: float
     diameter_A: float
     halves: Int[np.ndarray, " count"]
     classes: Classes | None = None
-    _by_box: dict[int, Particles] = field(default_factory=dict)
 
     def at_box(self, box: int) -> Particles:
-        if box not in self._by_box:
-            window = Scale.of(self.particles, self.diameter_A).window
-            self._by_box[box] = in_memory_if_small(prepared(self.particles, self.sign, window, box))
-        return self._by_box[box]
+        return prepared(
+            self.particles, self.sign, Scale.of(self.particles, self.diameter_A).window, box
+        )
+
+    def _samples(
+        self, stage: Stage, order: Order, seed: int, iteration: int
+    ) -> tuple[Int[np.ndarray, " pool"], Iterator[np.ndarray]]:
+        """A stage's pool and endless places in it, if it begins at this iteration of the run."""
+        if stage.balanced and self.classes and not stage.shared_A:
+            generator = np.random.default_rng([seed, iteration])
+            samples = balanced_samples(generator, self.classes, stage.sample, stage.top_share)
+            return np.arange(self.particles.count), samples
+        pool = order.pool(stage.pool)
+        if stage.shared_A:
+            return pool, cycle_by_half(self.halves[pool], stage.sample)
+        return pool, cycle(len(pool), stage.sample, iteration)
+
+    def first_batch(self, stage: Stage, order: Order, seed: int) -> Batch:
+        """The whole of a run's first sample."""
+        pool, samples = self._samples(stage, order, seed, 0)
+        indices = pool[next(samples)]
+        return Batch(read_together(self.at_box(stage.box), indices), indices)
 
     def batches(
-        self, stage: Stage, order: Int[np.ndarray, " usable"], seed: int, iteration: int
+        self, stage: Stage, order: Order, seed: int, iteration: int, done: int
     ) -> Iterator[Batch]:
-        """A stage's batches, from this iteration of the run on. Pools are the first in `order`."""
-        images, pool = self.at_box(stage.box), order[: stage.pool]
-        if stage.shared_A:
-            samples = cycle_by_half(self.halves[pool], stage.sample)
-        elif stage.balanced and self.classes:
-            pool, generator = np.arange(images.count), np.random.default_rng([seed, iteration])
-            samples = balanced_samples(generator, self.classes, stage.sample, stage.top_share)
-        else:
-            samples = cycle(len(pool), stage.sample, iteration)
-        return batches(images, pool, samples)
+        """What remains, after `done`, of a stage that began at this iteration of the run."""
+        pool, samples = self._samples(stage, order, seed, iteration)
+        return batches(self.at_box(stage.box), pool, list(islice(samples, done, stage.iterations)))

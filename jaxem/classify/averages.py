@@ -1,5 +1,7 @@
 """Class averages: Σ CTF · image / Σ CTF² of the aligned members, filtered by their own FRC."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,15 +22,18 @@ from jaxem.maps import (
     soft_sphere,
 )
 from jaxem.parallel import (
+    NO_CHECKPOINT,
+    Checkpoint,
     Contrast,
     Progress,
     contrast_sign,
+    first_usable,
     fold_particles,
+    from_first_host,
     map_batches,
     prepared,
     silent,
-    stream,
-    usable_images,
+    sum_particles,
 )
 
 _LIMIT_DIAMETERS = 1 / 60
@@ -64,9 +69,6 @@ def solve_class(
     return ml_map(sums, frc), halves, frc
 
 
-_add_members = jax.jit(add_members, donate_argnums=0)
-
-
 @jax.jit
 def _solve_classes(sums: Sums, diameter_boxes: float) -> tuple[Array, Array, Array]:
     disc = soft_sphere(sums.box, 2, 0.48 * sums.box, 0.04 * sums.box)
@@ -78,6 +80,14 @@ def _solve_classes(sums: Sums, diameter_boxes: float) -> tuple[Array, Array, Arr
     return map_batches(jax.vmap(solve), in_pairs(sums), item_bytes=200 * sums.box**2)
 
 
+def _some_members(labels: Int[np.ndarray, " count"], most: int) -> Int[np.ndarray, " chosen"]:
+    """Up to `most` of each class, at random."""
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    rank = np.arange(len(by_class)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.sort(by_class[rank < most])
+
+
 def average_classes(
     particles: Particles,
     diameter_A: float,
@@ -85,16 +95,27 @@ def average_classes(
     poses: Poses,
     scores: Float[ArrayLike, " count"],
     *,
+    most_members: int | None = None,
     contrast: Contrast = "auto",
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Classes:
     """The averages and FRCs of classes whose members and in-plane poses are known.
 
-    Labels count from 0. Blank or non-finite images get −1, which leaves a particle out.
+    Labels count from 0. Blank or non-finite images get −1, which leaves a particle out. With
+    `most_members`, only so many of each class are read.
     """
-    labels = np.where(usable_images(particles), labels, -1)
+    labels = np.array(labels)
+    chosen = _some_members(labels, most_members or len(labels))
+    averaged = np.full(len(labels), -1)
+    usable = first_usable(particles, chosen, len(chosen))
+    averaged[usable] = labels[usable]
+    labels[chosen] = averaged[chosen]
     sign = contrast_sign(particles, diameter_A, contrast)
-    return average_usable(particles, diameter_A, labels, poses, scores, sign, progress)
+    classes = average_usable(
+        particles, diameter_A, averaged, poses, scores, sign, progress, checkpoint
+    )
+    return classes._replace(labels=labels.astype(np.int32))
 
 
 def average_usable(
@@ -105,22 +126,25 @@ def average_usable(
     scores: Float[ArrayLike, " count"],
     sign: float,
     progress: Progress,
+    checkpoint: Checkpoint,
 ) -> Classes:
     """`average_classes`, where the contrast is known and unusable images already have label −1."""
     scale, labels = Scale.of(particles, diameter_A), labels.astype(np.int32)
     halves = np.argsort(np.argsort(labels, kind="stable")) % 2  # Members take turns.
     poses = Poses(*(np.asarray(field, np.float32) for field in poses))
     box = scale.box(_LIMIT_DIAMETERS * diameter_A)
-    source = prepared(particles, sign, scale.window, box)
-    sums = empty_class_sums(int(labels.max()) + 1, box)
-    for indices, valid in stream(particles.count, 4 * particles.box**2):
-        progress("Averaging", indices[0] / particles.count)
-        members = labels[indices]
-        weights, chosen = np.float32(valid & (members >= 0)), Poses(*(p[indices] for p in poses))
-        batch = source.take(indices)
-        sums = _add_members(sums, weights, batch, chosen, members.clip(0), halves[indices])
-        jax.block_until_ready(sums)  # Reading must not run far ahead of the device.
-    averages, pairs, frc = jax.device_get(_solve_classes(sums, diameter_A / scale.field_A))
+    sums = sum_particles(
+        add_members,
+        jax.eval_shape(partial(empty_class_sums, int(labels.max()) + 1, box)),
+        prepared(particles, sign, scale.window, box),
+        (labels >= 0).astype(np.float32),
+        (poses, labels, halves),
+        read_box=particles.box,
+        checkpoint=checkpoint.part("averages"),
+        progress=progress,
+        task="Averaging",
+    )
+    averages, pairs, frc = from_first_host(_solve_classes(sums, diameter_A / scale.field_A))
     return Classes(
         labels, poses, np.asarray(scores, np.float32), averages, pairs, frc, scale.field_A
     )

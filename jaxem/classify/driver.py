@@ -1,13 +1,13 @@
 """The whole method: particles in, classes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Literal, NamedTuple, get_args
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxem.classify.averages import average_usable
 from jaxem.classify.invariants import Invariants, cluster_invariants
@@ -19,21 +19,29 @@ from jaxem.classify.transitions import begin_stage, set_aside
 from jaxem.geometry import inplane_rotation
 from jaxem.imaging import Batch, Classes, Particles, Poses, Scale, fourier_crop, rewindow
 from jaxem.parallel import (
+    NO_CHECKPOINT,
+    Checkpoint,
     Contrast,
+    Order,
     Progress,
     batches,
+    check_enough,
     contrast_sign,
     cycle,
-    map_stream,
+    from_first_host,
+    images_per_transfer,
+    iterate,
+    map_rows,
     prepared,
     progress_between,
-    shuffled_usable,
+    read_together,
     silent,
 )
 
 Method = Literal["alignment", "invariants"]
 MAX_CLASSES = 1000
-_fold_in = jax.jit(jax.random.fold_in)
+# More usable particles than this change neither the default nor the greatest number of classes.
+_DECIDING_COUNT = 10_000
 
 
 class Classification(NamedTuple):
@@ -65,28 +73,41 @@ def _default_classes(count: int) -> int:
 def _align(
     state: State,
     source: Callable[[int], Particles],
-    order: Int[np.ndarray, " usable"],
+    order: Order,
     schedule: tuple[Stage, ...],
-    image_width_A: float,
     seed: int,
     progress: Progress,
+    checkpoint: Checkpoint,
 ) -> tuple[State, Info]:
     """Run the stages, on particles that `source` prepares for a box."""
-    key = jax.random.key(seed)
-    history: list[Info] = []
-    total, done = sum(stage.iterations * stage.sample for stage in schedule), 0
-    for number, stage in enumerate(schedule, 1):
-        state, pool = begin_stage(state, stage.box), order[: stage.pool]
+    seen = np.cumsum([0, *(stage.iterations * stage.sample for stage in schedule)])
+    histories: list[np.ndarray] = []
+
+    def remaining(number: int, done: int) -> Iterator[Batch]:
+        stage, pool = schedule[number], order.pool(schedule[number].pool)
+        samples = cycle(len(pool), stage.sample, seen[number] // stage.sample)
+        return batches(source(stage.box), pool, list(islice(samples, done, stage.iterations)))
+
+    def report(number: int, done: int) -> None:
+        fraction = (seen[number] + done * schedule[number].sample) / seen[-1]
+        progress(f"Aligning, stage {number + 1} of {len(schedule)}", fraction)
+
+    for number, stage in enumerate(schedule):
+        state = begin_stage(state, stage.box)
         if stage.sorting:
-            state = set_aside(state, image_width_A)
-        settings = jax.device_put(stage)  # Once, and not number by number at every step.
-        samples = islice(cycle(len(pool), stage.sample, done // stage.sample), stage.iterations)
-        for batch in batches(source(stage.box), pool, samples):
-            progress(f"Aligning, stage {number} of {len(schedule)}", done / total)
-            state, info = step(_fold_in(key, len(history)), state, batch, settings)
-            history.append(jax.device_get(info))
-            done += stage.sample
-    return state, Info(*np.array(history).T)
+            state = set_aside(state, order.particles.field_A)
+        state, history = iterate(
+            step,
+            jax.random.key(seed),
+            state,
+            stage,
+            partial(remaining, number),
+            first_number=sum(map(len, histories)),
+            checkpoint=checkpoint.part(f"stage{number + 1}"),
+            report=partial(report, number),
+        )
+        histories.append(history)
+    return state, Info(*np.concatenate(histories).T)
 
 
 def _fill_empty(labels: np.ndarray, scores: np.ndarray, classes: int) -> np.ndarray:
@@ -97,7 +118,6 @@ def _fill_empty(labels: np.ndarray, scores: np.ndarray, classes: int) -> np.ndar
     return labels
 
 
-@partial(jax.jit, static_argnames=("window", "box"))
 def _on_input_grid(averages: Array, window: int, box: int) -> Array:
     return jax.vmap(lambda average: rewindow(fourier_crop(average, window), box))(averages)
 
@@ -113,6 +133,7 @@ def classify(
     seed: int = 0,
     contrast: Contrast = "auto",
     progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Classification:
     """Cluster the particles' invariants, refine those classes by alignment, and average them.
 
@@ -124,42 +145,62 @@ def classify(
     if method not in get_args(Method):
         raise ValueError(f"Unknown method {method!r}: choose alignment or invariants.")
     progress("Reading particles", 0.0)
-    order = shuffled_usable(particles, seed)
-    check_classes(classes, len(order))
+    checkpoint, shuffled = (
+        checkpoint.part("classes"),
+        np.random.default_rng(seed).permutation(count),
+    )
+    order = Order(particles, shuffled, checkpoint.part("usable"))
+    known = len(order.pool(_DECIDING_COUNT))
+    check_enough(known)
+    check_classes(classes, known)
     scale, sign = Scale.of(particles, diameter_A), contrast_sign(particles, diameter_A, contrast)
-    first = order
     if method == "alignment":
-        classes = classes or _default_classes(len(order))
+        classes = classes or _default_classes(known)
         schedule = schedule or default_schedule(particles, diameter_A, classes)
-        first = order[: schedule[0].pool]
+    aligned = schedule if method == "alignment" else None
+    first = order.pool(aligned[0].pool if aligned else count)
 
     progress("Clustering invariants", 0.03)
-    start = cluster_invariants(particles, first, scale, classes, invariants, seed)
-    classes = classes or int(start.labels.max()) + 1
-    labels, history = np.full(count, -1), None
-    if method == "alignment" and schedule:
+    clustering = progress_between(progress, 0.03, 0.2 if aligned else 0.85)
+    start = cluster_invariants(
+        particles,
+        first,
+        scale,
+        classes,
+        invariants,
+        seed,
+        clustering,
+        checkpoint.part("invariants"),
+    )
+    classes, history = classes or int(start.labels.max()) + 1, None
+    if aligned:
         source = partial(prepared, particles, sign, scale.window)
-        batch = Batch(source(schedule[0].box).take(first), first)
+        batch = Batch(read_together(source(aligned[0].box), first), first)
         halves = np.zeros(count, int)
-        halves[order[::2]] = 1
+        halves[shuffled[::2]] = 1
         state = init(batch, start.labels, start.angles_deg, halves, classes, diameter_A)
         aligning = progress_between(progress, 0.2, 0.85)
-        state, history = _align(state, source, order, schedule, particles.field_A, seed, aligning)
-        state = jax.device_get(state)
+        state, history = _align(state, source, order, aligned, seed, aligning, checkpoint)
         poses, scores = state.poses, np.where(state.aside, 0, state.scores)
-        labels[order] = state.labels[order]
+        labels = np.where(order.usable(), state.labels, -1)
     else:
-        angles_deg, scores = np.zeros((2, count), np.float32)
-        labels[order], angles_deg[order], scores[order], _ = start
+        labels, (angles_deg, scores) = np.full(count, -1), np.zeros((2, count), np.float32)
+        labels[first], angles_deg[first], scores[first], _ = start
         poses = Poses(jax.jit(jax.vmap(inplane_rotation))(angles_deg), np.zeros((count, 2)))
 
     labels, averaging = _fill_empty(labels, scores, classes), progress_between(progress, 0.85, 1)
-    unranked = average_usable(particles, diameter_A, labels, poses, scores, sign, averaging)
-    ranked = unranked.reordered(np.argsort(-class_quality(unranked, diameter_A), kind="stable"))
-    averages = map_stream(
-        lambda labels: _on_input_grid(ranked.averages[labels], scale.window, particles.box),
+    unranked = average_usable(
+        particles, diameter_A, labels, poses, scores, sign, averaging, checkpoint
+    )
+    quality = from_first_host(class_quality(unranked, diameter_A))
+    ranked = unranked.reordered(np.argsort(-quality, kind="stable"))
+    averages = map_rows(
+        _on_input_grid,
+        ranked.averages.__getitem__,
         classes,
-        16 * particles.box**2,
+        min(classes, images_per_transfer(particles.box)),
+        window=scale.window,
+        box=particles.box,
     )
     sums = start.within_sums_of_squares
     return Classification(ranked, averages, class_resolutions_A(ranked), sign, history, sums)

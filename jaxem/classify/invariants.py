@@ -1,6 +1,5 @@
 """The paper's method (section 2.5): features, principal components, k-means, and angles."""
 
-from functools import partial
 from typing import Literal, NamedTuple
 
 import equinox as eqx
@@ -29,7 +28,19 @@ from jaxem.imaging import (
     polar_samples,
     ring_power,
 )
-from jaxem.parallel import map_batches, map_stream, prepared
+from jaxem.parallel import (
+    NO_CHECKPOINT,
+    Checkpoint,
+    Progress,
+    collect_rows,
+    from_first_host,
+    images_per_transfer,
+    map_batches,
+    map_rows,
+    prepared,
+    share_among_hosts,
+    silent,
+)
 
 _ELBOW_CHOICES = 28
 _LIMIT_DIAMETERS = 1 / 12
@@ -72,12 +83,16 @@ class _Model(NamedTuple):
     references: Complex[Array, "classes harmonics rings"]
 
 
-@partial(jax.jit, static_argnames=("rings", "angles"))
 def _describe(
-    particles: Particles, diameter_px: float, invariants: Invariants, rings: int, angles: int
+    rows: tuple[Array, CTF],
+    pixel_size_A: float,
+    diameter_px: float,
+    invariants: Invariants,
+    rings: int,
+    angles: int,
 ) -> tuple[Float[Array, "count features"], Complex[Array, "count harmonics rings"]]:
     """Each image's feature vector, and its harmonics for the lag."""
-    samples = polar_samples(rings, angles)
+    particles, samples = Particles(*rows, pixel_size_A), polar_samples(rings, angles)
 
     def describe(image: Array, ctf: CTF) -> tuple[Array, Array]:
         flip = jnp.sign(evaluate_ctf(ctf, samples.frequencies / particles.field_A))
@@ -116,8 +131,8 @@ def _aligned_means(
     return jax.lax.fori_loop(0, _ALIGNMENT_ROUNDS, improve, harmonics[typical])
 
 
-@jax.jit
-def _assign(model: _Model, features: Array, harmonics: Array) -> tuple[Array, Array, Array]:
+def _assign(described: tuple[Array, Array], model: _Model) -> tuple[Array, Array, Array]:
+    features, harmonics = described
     points = model.components.coordinates(features) if model.components else features
     labels = squared_distances(points, model.centres).argmin(axis=1)
     pair = harmonics, model.references[labels]
@@ -133,6 +148,8 @@ def cluster_invariants(
     classes: int | None,
     invariants: Invariants,
     seed: int,
+    progress: Progress = silent,
+    checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> Assignment:
     """Classify the particles at some indices, of which the first 10,000 define the classes.
 
@@ -140,13 +157,18 @@ def cluster_invariants(
     """
     rings, angles, box = invariants.sizes(scale)
     source = prepared(particles, 1.0, scale.window, box)
-    diameter_px, image_bytes = scale.diameter_A / source.pixel_size_A, 16 * source.box**2
+    diameter_px, size = scale.diameter_A / source.pixel_size_A, images_per_transfer(box)
 
     def describe(places: np.ndarray) -> tuple[Array, Array]:
-        return _describe(source.take(indices[places]), diameter_px, invariants, rings, angles)
+        def read(rows: np.ndarray) -> tuple[np.ndarray, CTF]:
+            chosen = source.take(indices[places[rows]])
+            return chosen.images, chosen.ctf
+
+        shared = source.pixel_size_A, diameter_px, invariants
+        return map_rows(_describe, read, len(places), size, *shared, rings=rings, angles=angles)
 
     fitted = min(len(indices), _FITTED_COUNT, _FITTED_BYTES // (12 * rings * angles))
-    features, harmonics = map_stream(describe, fitted, image_bytes)
+    features, harmonics = share_among_hosts(describe, np.arange(fitted))
     components, points = None, features
     if invariants.reduction == "dataset":
         dimensions = int(np.clip((classes or 0) + 4, 12, 32))
@@ -163,13 +185,20 @@ def cluster_invariants(
     else:
         centres, labels, _ = jax.device_get(kmeans(key, points, classes))
     centres = centres[:classes]
-    model = _Model(components, centres, _aligned_means(points, harmonics, centres, labels))
+    references = _aligned_means(points, harmonics, centres, labels)
+    model, sums = from_first_host((_Model(components, centres, references), sums))
 
     def assign(places: np.ndarray) -> tuple[Array, Array, Array]:
-        known = fitted == len(indices)
-        return _assign(
-            model, *((features[places], harmonics[places]) if known else describe(places))
-        )
+        def read(rows: np.ndarray) -> tuple[Array, Array]:
+            chosen = places[rows]
+            return (
+                (features[chosen], harmonics[chosen]) if chosen[-1] < fitted else describe(chosen)
+            )
 
-    labels, angles_deg, scores = map_stream(assign, len(indices), image_bytes)
+        return map_rows(_assign, read, len(places), size, model)
+
+    empty: tuple = np.empty(0, np.int32), np.empty(0, "f"), np.empty(0, "f")
+    labels, angles_deg, scores = collect_rows(
+        assign, np.arange(len(indices)), empty, checkpoint, progress, "Clustering invariants"
+    )
     return Assignment(labels, angles_deg, scores, sums)

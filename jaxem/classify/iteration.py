@@ -1,11 +1,12 @@
 """One iteration: match a batch against every class average, and fold it into the next ones."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Complex, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Complex, Float, Key, PRNGKeyArray
 
 from jaxem.classify.averages import add_members, solve_class
 from jaxem.classify.schedule import Stage
@@ -19,10 +20,12 @@ from jaxem.imaging import (
     Scan,
     draw_several,
     oversampled_spectrum,
+    particle_keys,
     particle_weights,
 )
 from jaxem.maps import Sums, centre_of_mass_px, flatten_solvent, in_pairs, particle_mask
 from jaxem.parallel import (
+    Share,
     align_particles,
     along_stage,
     map_batches,
@@ -58,7 +61,7 @@ def _references(
 
 
 def _search(
-    key: PRNGKeyArray,
+    keys: Key[Array, " count"],
     scan: Scan,
     spectra: Complex[Array, "classes grid half"],
     particles: Particles,
@@ -69,16 +72,22 @@ def _search(
     expanded = jax.vmap(scan.expand_reference, (0, None))(spectra, jnp.eye(3))
     matched, scores, trials = scan_particles(scan, expanded, particles, origins_A)
     scores = jnp.where(allowed, scores[:, 0], -jnp.inf)
-    labels = draw_several(key, scores, min(_CANDIDATES, len(spectra)))
+    labels = jax.vmap(partial(draw_several, count=min(_CANDIDATES, len(spectra))))(keys, scores)
     labels = jnp.where(jnp.take_along_axis(allowed, labels, axis=1), labels, labels[:, :1])
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials[:, 0], labels, axis=1)]
-    rotations = orient_particles(key, scan, expanded, matched, labels, offsets_A)
+    rotations = orient_particles(keys, scan, expanded, matched, labels, offsets_A)
     return Candidates(Poses(rotations, origins_A[:, None] + offsets_A), labels)
 
 
-@jax.jit
-def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[State, Info]:
-    """Find new classes and poses for a batch, whose box must be that of the state."""
+@partial(jax.jit, static_argnames="axis")
+def step(
+    key: PRNGKeyArray, state: State, batch: Batch, stage: Stage, axis: str | None = None
+) -> tuple[State, Info]:
+    """Find new classes and poses for a batch, whose box must be that of the state.
+
+    Under a `pmap` with this `axis`, the batch has all the indices but only this device's `Share` of
+    the particles.
+    """
     offset_key, class_key, align_key = jax.random.split(key, 3)
     (particles, indices), objective = batch, state.objective
     shells = objective.field_A / stage.lowpass_A[0], objective.field_A / stage.lowpass_A[1]
@@ -89,12 +98,14 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     spectra, centres_px = _references(state)
     sizes = stage.rings, stage.harmonics, stage.trial_origins
     scan = Scan.plan(offset_key, objective, limit_shell, *sizes)
-    allowed = ~state.aside[indices, None] | state.leftovers[None]
+    share = Share(axis, jnp.size(indices))
+    own = share.own(indices)
+    allowed = ~state.aside[own, None] | state.leftovers[None]
     candidates = _search(
-        class_key, scan, spectra, particles, state.poses.origins_A[indices], allowed
+        particle_keys(class_key, own), scan, spectra, particles, state.poses.origins_A[own], allowed
     )
-    labels, poses, fit = align_particles(
-        align_key,
+    found = align_particles(
+        particle_keys(align_key, own),
         particles,
         candidates,
         spectra,
@@ -103,10 +114,16 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
         stage.shift_grid,
         stage.polish,
     )
+    labels, poses, fit = share.gather(found)
 
-    weights = jnp.ones(particles.count)
-    shares = weights / particles.count
-    sums = jax.tree.map(lambda part: memory * part, state.sums)
+    weights, shares = (
+        share.own_weights(jnp.ones(share.rows)),
+        jnp.full(share.rows, 1 / share.rows),
+    )
+    sums = share.accumulate(
+        lambda sums: add_members(sums, weights, particles, found[1], found[0], state.halves[own]),
+        jax.tree.map(lambda part: memory * part, state.sums),
+    )
     drawn = jnp.zeros_like(state.occupancy).at[labels].add(shares)
     info = Info(
         lowpass_A=objective.field_A / limit_shell,
@@ -114,7 +131,7 @@ def step(key: PRNGKeyArray, state: State, batch: Batch, stage: Stage) -> tuple[S
     )
     state = replace(
         state,
-        sums=add_members(sums, weights, particles, poses, labels, state.halves[indices]),
+        sums=sums,
         occupancy=_OCCUPANCY_MEMORY * state.occupancy + (1 - _OCCUPANCY_MEMORY) * drawn,
         objective=objective.learn_noise(fit.noise, shares).learn_origins(poses.origins_A, shares),
         labels=state.labels.at[indices].set(labels),

@@ -6,7 +6,7 @@ from math import ceil
 import equinox as eqx
 
 from jaxem.imaging import Particles, Polish, Scale
-from jaxem.parallel import EVERY_PARTICLE
+from jaxem.parallel import EVERY_PARTICLE, large_sample
 
 
 class Stage(eqx.Module):
@@ -40,7 +40,8 @@ def default_schedule(particles: Particles, diameter_A: float, classes: int) -> t
     """Form the classes at low resolution from a pool, settle every particle, and sort out junk."""
     scale, count = Scale.of(particles, diameter_A), particles.count
     scan_A, coarse_A, fine_A = (max(diameter_A / ratio, 4.0) for ratio in (7, 10, 18))
-    pool, sample = max(3000, 150 * classes), min(max(256, 12 * classes), count)
+    pool, small = max(3000, 150 * classes), min(max(256, 12 * classes), count)
+    sample = small if count <= pool else large_sample(small, count)
     settle = Stage(
         iterations=max(16, ceil(2 * count / sample)),
         sample=sample,
@@ -63,6 +64,7 @@ def default_schedule(particles: Particles, diameter_A: float, classes: int) -> t
     form = replace(
         settle,
         iterations=48,
+        sample=small,
         pool=pool,
         lowpass_A=(scan_A, coarse_A),
         memory=(0.5, 0.8),
@@ -75,6 +77,7 @@ def default_schedule(particles: Particles, diameter_A: float, classes: int) -> t
     catch_up = replace(
         form,
         iterations=ceil(2 * count / sample),
+        sample=sample,
         pool=EVERY_PARTICLE,
         lowpass_A=(coarse_A, coarse_A),
         memory=(0.9, 0.9),

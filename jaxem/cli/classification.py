@@ -72,8 +72,11 @@ def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None
                 options["classes"],
                 invariants=Invariants(options["features"]),
                 progress=progress,
+                checkpoint=run.checkpoint,
                 **{name: options[name] for name in ("method", "seed", "contrast")},
             )
+        if not run.writes:
+            return
         classes, pixel_size_A = result.classes, float(particles.pixel_size_A)
         write_mrc(run.folder / "classes.mrcs", result.averages, pixel_size_A)
         write_particles(

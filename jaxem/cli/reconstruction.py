@@ -16,10 +16,12 @@ from jaxem.ensemble import MAX_MAPS
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes
 from jaxem.io import ParticleFile, read_particles, write_particles
-from jaxem.parallel import Progress
+from jaxem.parallel import Checkpoint, Progress
 from jaxem.report import reconstruction_sections
 
 _PROBLEM_OPTIONS = ("symmetry", "states", "mode", "schedule", "nsample", "contrast")
+# Averages that only steer a run gain nothing from more, in all or in each class.
+_AVERAGED_PARTICLES, _AVERAGED_MEMBERS = 20_000, 200
 
 
 def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
@@ -28,16 +30,19 @@ def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
     return read_particles(path, options["pixel_size"])
 
 
-def _classes(source: ParticleFile, options: dict[str, Any], progress: Progress) -> Classes | None:
+def _classes(
+    source: ParticleFile, options: dict[str, Any], progress: Progress, checkpoint: Checkpoint
+) -> Classes | None:
     """The file's own 2D classes. If it has none, the paper's schedule makes them first."""
     given, scores = (source.particles, options["diameter"]), source.tables.class_scores()
-    shared = {"contrast": options["contrast"], "progress": progress}
+    shared = {"contrast": options["contrast"], "progress": progress, "checkpoint": checkpoint}
     if scores is not None:
         numbers = source.tables.class_numbers()
         labels = np.where(
             numbers > 0, np.searchsorted(np.unique(numbers[numbers > 0]), numbers), -1
         )
-        return average_classes(*given, labels, source.poses(), scores, **shared)
+        most = max(_AVERAGED_MEMBERS, _AVERAGED_PARTICLES // (labels.max() + 1))
+        return average_classes(*given, labels, source.poses(), scores, most_members=most, **shared)
     if options["schedule"] == "paper":
         return classify(*given, seed=options["seed"], **shared).classes
     return None
@@ -58,7 +63,7 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         if earlier and repeats > 1 and not earlier.converged:
             earlier = None  # New starts are likelier to succeed than a map that failed.
         with show_progress() as progress:
-            classes = _classes(source, options, progress)
+            classes = _classes(source, options, progress, run.checkpoint)
         if classes:
             run.results["classes"] = len(classes.averages)
             run.facts["2D classes"] = str(len(classes.averages))
@@ -76,7 +81,9 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
                 run.facts["Continued"] = f"from the result for {len(earlier.rows):,} particles"
                 print("Continuing", run.facts["Continued"], flush=True)
             with show_progress() as progress:
-                result = solve(problem, options["seed"], earlier, progress)
+                result = solve(problem, options["seed"], earlier, progress, run.checkpoint)
+        if not run.writes:
+            return
         comparison, run.sections = run.sections, []
         record_abinitio(run, result)
         run.sections += comparison
@@ -128,7 +135,10 @@ def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> N
                 contrast=options["contrast"],
                 across_views=bool(limits_A),
                 progress=progress,
+                checkpoint=run.checkpoint,
             )
+        if not run.writes:
+            return
         if limits_A:
             verdicts = judge_states(maps, poses, labels, weights, limits_A[1])
             numbered = dict(zip(numbers, verdicts, strict=True))

@@ -29,9 +29,11 @@ def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int)
     seeds = list(range(first_seed, first_seed + repeats))
     with show_progress() as progress:
         results = [
-            solve(problem, seed, progress=_numbered(progress, number, repeats))
+            solve(problem, seed, None, _numbered(progress, number, repeats), run.checkpoint)
             for number, seed in enumerate(seeds)
         ]
+    if not run.writes:
+        return results[0]
     # Junk states never agree, so they would hide how well the others do.
     volumes, runs = zip(
         *(

@@ -10,7 +10,7 @@ from jaxem.imaging.ctf import (
     evaluate_ctf,
     spectrum_and_transfer,
 )
-from jaxem.imaging.draws import draw, draw_several
+from jaxem.imaging.draws import draw, draw_several, particle_keys
 from jaxem.imaging.fourier import (
     fourier_crop,
     fourier_shift,
@@ -106,6 +106,7 @@ __all__ = [
     "noise_weights",
     "orientation_log_likelihood",
     "oversampled_spectrum",
+    "particle_keys",
     "particle_weights",
     "peak_correlation",
     "phasor",

@@ -2,7 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, Key, PRNGKeyArray
+
+
+def particle_keys(key: PRNGKeyArray, indices: Int[ArrayLike, " count"]) -> Key[Array, " count"]:
+    """A key for each particle of the set, which is the same in any batch and on any device."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.asarray(indices))
 
 
 def draw(key: PRNGKeyArray, scores: Float[Array, " choices"]) -> Int[Array, ""]:

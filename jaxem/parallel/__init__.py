@@ -1,11 +1,6 @@
-"""Per-particle work in batches that fit a memory budget, and the images that feed it."""
+"""Batches that fit the memory, the devices and hosts that share them, and checkpoints."""
 
-from jaxem.parallel.batching import (
-    fold_particles,
-    map_batches,
-    map_stream,
-    stream,
-)
+from jaxem.parallel.batching import fold_particles, map_batches
 from jaxem.parallel.checkpoint import NO_CHECKPOINT, Checkpoint, Store
 from jaxem.parallel.chunks import map_chunks, map_rows
 from jaxem.parallel.devices import (
@@ -19,25 +14,34 @@ from jaxem.parallel.devices import (
 )
 from jaxem.parallel.hosts import (
     arrays_from_host,
+    from_every_host,
     from_first_host,
     least_on_any_host,
     share_among_hosts,
 )
+from jaxem.parallel.iterations import iterate
 from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
-from jaxem.parallel.memory import batch_size, device_memory_bytes, host_memory_bytes, transfer_bytes
-from jaxem.parallel.pipeline import fetch_behind, read_ahead
-from jaxem.parallel.prepare import (
-    MIN_PARTICLES,
-    Contrast,
-    contrast_sign,
-    prepared,
-    shuffled_usable,
-    typical_deviation,
-    usable_images,
+from jaxem.parallel.memory import (
+    batch_size,
+    device_memory_bytes,
+    host_memory_bytes,
+    images_per_transfer,
 )
+from jaxem.parallel.passes import collect_rows, sum_particles
+from jaxem.parallel.pipeline import fetch_behind, read_ahead
+from jaxem.parallel.prepare import Contrast, contrast_sign, prepared, typical_deviation
 from jaxem.parallel.progress import Progress, progress_between, silent
-from jaxem.parallel.samples import EVERY_PARTICLE, batches, cycle, cycle_by_half, in_memory_if_small
+from jaxem.parallel.samples import (
+    EVERY_PARTICLE,
+    batches,
+    cycle,
+    cycle_by_half,
+    host_share,
+    large_sample,
+    read_together,
+)
 from jaxem.parallel.stages import along_stage, nearest_limit_shell
+from jaxem.parallel.usable import MIN_PARTICLES, Order, check_enough, first_usable, usable_images
 
 __all__ = [
     "AXIS",
@@ -46,6 +50,7 @@ __all__ = [
     "NO_CHECKPOINT",
     "Checkpoint",
     "Contrast",
+    "Order",
     "Progress",
     "Share",
     "Store",
@@ -54,22 +59,28 @@ __all__ = [
     "arrays_from_host",
     "batch_size",
     "batches",
+    "check_enough",
+    "collect_rows",
     "contrast_sign",
     "cycle",
     "cycle_by_half",
     "device_memory_bytes",
     "fetch_behind",
+    "first_usable",
     "fold_particles",
+    "from_every_host",
     "from_first_host",
     "host_memory_bytes",
     "host_rows",
-    "in_memory_if_small",
+    "host_share",
+    "images_per_transfer",
+    "iterate",
+    "large_sample",
     "least_on_any_host",
     "map_batches",
     "map_chunks",
     "map_devices",
     "map_rows",
-    "map_stream",
     "nearest_limit_shell",
     "one_replica",
     "orient_particles",
@@ -77,13 +88,12 @@ __all__ = [
     "prepared",
     "progress_between",
     "read_ahead",
+    "read_together",
     "replicate",
     "scan_particles",
     "share_among_hosts",
-    "shuffled_usable",
     "silent",
-    "stream",
-    "transfer_bytes",
+    "sum_particles",
     "typical_deviation",
     "usable_images",
 ]

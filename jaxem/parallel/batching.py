@@ -1,18 +1,14 @@
-"""Per-particle work in batches whose size follows from a memory budget.
+"""Per-particle work inside compiled code, in batches whose size follows from a memory budget."""
 
-`map_batches` and `fold_particles` run inside compiled code. `stream` feeds it from the host.
-"""
-
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import ArrayLike, Bool, Float, Int, PyTree
+from jaxtyping import ArrayLike, Float, PyTree
 
 from jaxem.imaging import Particles
-from jaxem.parallel.memory import batch_size, transfer_bytes
+from jaxem.parallel.memory import batch_size
 
 Carry = TypeVar("Carry")
 
@@ -57,27 +53,3 @@ def fold_particles(
 
     batches = _split((particles.images, particles.ctf, *items), size)
     return jax.lax.scan(add, initial, (padded, *batches))[0]
-
-
-def stream(
-    count: int, item_bytes: int
-) -> Iterator[tuple[Int[np.ndarray, " size"], Bool[np.ndarray, " size"]]]:
-    """Index batches of one size that cover `count` items, with a mask that excludes the filling."""
-    size = batch_size(count, item_bytes, transfer_bytes())
-    for start in range(0, count, size):
-        indices = np.arange(start, start + size)
-        yield np.minimum(indices, count - 1), indices < count
-
-
-def map_stream(function: Callable[[np.ndarray], PyTree], count: int, item_bytes: int) -> Any:
-    """Collect `function(indices)` over a `stream`, in NumPy arrays on the host."""
-    outputs = None
-    for indices, _ in stream(count, item_bytes):
-        results = function(indices)
-        if outputs is None:
-            outputs = jax.tree.map(
-                lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), results
-            )
-        for output, result in zip(jax.tree.leaves(outputs), jax.tree.leaves(results), strict=True):
-            output[indices] = result
-    return outputs

@@ -39,7 +39,7 @@ class Checkpoint(NamedTuple):
     def restore(self, start: Tree) -> Tree:
         """What was saved here, in NumPy and with the structure of `start`, or else `start`."""
         arrays = self.store and self.store.load(self.name)
-        return jax.tree.structure(start).unflatten(arrays) if arrays else start
+        return jax.tree.unflatten(jax.tree.structure(start), arrays) if arrays else start
 
     def save(self, tree: PyTree) -> None:
         if self.store:

@@ -23,30 +23,30 @@ class Share(NamedTuple):
     """
 
     axis: str | None
-    count: int
+    rows: int
     """Of the whole batch."""
 
-    def _rows(self) -> jax.Array:
-        size = -(-self.count // jax.lax.axis_size(self.axis))
+    def _own_rows(self) -> jax.Array:
+        size = -(-self.rows // jax.lax.axis_size(self.axis))
         return jax.lax.axis_index(self.axis) * size + jnp.arange(size)
 
     def own(self, whole: Tree) -> Tree:
         """This device's rows."""
         if self.axis is None:
             return whole
-        rows = jnp.minimum(self._rows(), self.count - 1)
+        rows = jnp.minimum(self._own_rows(), self.rows - 1)
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], whole)
 
     def own_weights(self, weights: jax.Array) -> jax.Array:
         """As `own`, but 0 for the filling."""
-        return weights if self.axis is None else self.own(weights) * (self._rows() < self.count)
+        return weights if self.axis is None else self.own(weights) * (self._own_rows() < self.rows)
 
     def gather(self, own: Tree) -> Tree:
         """The rows of all devices."""
         if self.axis is None:
             return own
         whole = jax.lax.all_gather(own, self.axis, tiled=True)
-        return jax.tree.map(lambda leaf: leaf[: self.count], whole)
+        return jax.tree.map(lambda leaf: leaf[: self.rows], whole)
 
     def accumulate(self, add: Callable[[Tree], Tree], sums: Tree) -> Tree:
         """The sums, after every device has added its part. All get the very same numbers."""

@@ -44,12 +44,19 @@ def from_first_host(tree: Tree) -> Tree:
     hosts must not each act on what they computed alone.
     """
     leaves, structure = jax.tree.flatten(tree)
-    return structure.unflatten(arrays_from_host(leaves))
+    return jax.tree.unflatten(structure, arrays_from_host(leaves))
+
+
+def from_every_host(tree: Tree) -> list[Tree]:
+    """Each host's values, in NumPy."""
+    leaves, structure = jax.tree.flatten(tree)
+    hosts = range(jax.process_count())
+    return [jax.tree.unflatten(structure, arrays_from_host(leaves, host)) for host in hosts]
 
 
 def least_on_any_host(value: int) -> int:
     """The smallest of the hosts' values."""
-    return min(int(arrays_from_host([value], host)[0]) for host in range(jax.process_count()))
+    return int(np.min(from_every_host(value)))
 
 
 def share_among_hosts(
@@ -60,6 +67,5 @@ def share_among_hosts(
         return function(indices)
     size = -(-len(indices) // hosts)
     own = indices.take(jax.process_index() * size + np.arange(size), mode="clip")
-    leaves, structure = jax.tree.flatten(function(own))
-    shares = zip(*(arrays_from_host(leaves, host) for host in range(hosts)), strict=True)
-    return structure.unflatten(np.concatenate(parts)[: len(indices)] for parts in shares)
+    shares = from_every_host(function(own))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(indices)], *shares)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import jax
-from jaxtyping import Array, Complex, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Complex, Float, Int, Key, PRNGKeyArray
 
 from jaxem.geometry import Scalar, inplane_rotation
 from jaxem.imaging import (
@@ -49,7 +49,7 @@ def scan_particles(
 
 
 def orient_particles(
-    key: PRNGKeyArray,
+    keys: Key[Array, " count"],
     scan: Scan,
     references: Complex[Array, "references harmonics rings"],
     matched: Complex[Array, "count rings samples"],
@@ -69,7 +69,7 @@ def orient_particles(
 
     return map_batches(
         jax.vmap(jax.vmap(orient, (None, None, 0, 0))),
-        jax.random.split(key, len(matched)),
+        keys,
         matched,
         chosen,
         offsets_A,
@@ -78,7 +78,7 @@ def orient_particles(
 
 
 def align_particles(
-    key: PRNGKeyArray,
+    keys: Key[Array, " count"],
     particles: Particles,
     candidates: Candidates,
     spectra: Complex[Array, "references *grid half"],
@@ -96,7 +96,7 @@ def align_particles(
 
     return map_batches(
         jax.vmap(align),
-        jax.random.split(key, particles.count),
+        keys,
         particles.images,
         particles.ctf,
         candidates,

@@ -10,6 +10,8 @@ import psutil
 # Scratch space for one batch: a CPU wants it in cache, an accelerator wants it large.
 _CPU_SCRATCH_BYTES, _SCRATCH_SHARE = 4 << 20, 1 / 64
 _CPU_TRANSFER_BYTES, _TRANSFER_SHARE = 8 << 20, 1 / 1024
+# Short lists are filled up to a whole transfer, so small images must not make it long.
+_LEAST_IMAGE_BYTES = 32 << 10
 
 
 def _coarse(size_bytes: float) -> int:
@@ -56,9 +58,10 @@ def scratch_bytes() -> int:
     return _budget_bytes(_CPU_SCRATCH_BYTES, _SCRATCH_SHARE)
 
 
-def transfer_bytes() -> int:
-    """How much the host hands to a device at once."""
-    return _budget_bytes(_CPU_TRANSFER_BYTES, _TRANSFER_SHARE)
+def images_per_transfer(box: int) -> int:
+    """How many images of this box the host hands to a device at once."""
+    budget_bytes = _budget_bytes(_CPU_TRANSFER_BYTES, _TRANSFER_SHARE)
+    return max(1, budget_bytes // max(4 * box**2, _LEAST_IMAGE_BYTES))
 
 
 def batch_size(count: int, item_bytes: int, budget_bytes: int | None = None) -> int:

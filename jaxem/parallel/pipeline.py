@@ -10,11 +10,9 @@ import jax
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_DEPTH = 2
-
 
 def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`read(item)` for each in order, on a thread that keeps a few items ahead of the caller.
+    """`read(item)` for each in order, on a thread that keeps one item ahead of the caller.
 
     `read` must not call on other hosts, since the caller's own calls on them have an order.
     """
@@ -22,7 +20,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     try:
         for item in items:
             waiting.append(thread.submit(read, item))
-            if len(waiting) > _DEPTH:
+            if len(waiting) > 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -1,48 +1,25 @@
 """Raw images to what the kernels expect: finite, normalised, protein white, and downscaled."""
 
-from functools import partial
 from math import ceil
 from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
 from jaxem.imaging import Particles, Scale, fourier_crop, rewindow
-from jaxem.parallel.batching import map_stream, stream
+from jaxem.parallel.chunks import map_rows
+from jaxem.parallel.hosts import from_every_host
+from jaxem.parallel.memory import images_per_transfer
 
 Contrast = Literal["auto", "white", "dark"]
 
-MIN_PARTICLES = 20
 _CONTRAST_SAMPLE, _DEVIATION_SAMPLE = 4000, 100
 
 
-def usable_images(particles: Particles) -> Bool[np.ndarray, " count"]:
-    """Which images are finite and not blank."""
-
-    def check(indices: np.ndarray) -> np.ndarray:
-        images = np.asarray(particles.images[indices])
-        low, high = images.min(axis=(1, 2)), images.max(axis=(1, 2))
-        return np.isfinite(low) & np.isfinite(high) & (low < high)
-
-    return map_stream(check, particles.count, 4 * particles.box**2)
-
-
-def shuffled_usable(particles: Particles, seed: int) -> Int[np.ndarray, " usable"]:
-    """The indices of the `usable_images` in a random order, if they are enough for a run."""
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(usable_images(particles)))
-    if len(order) < MIN_PARTICLES:
-        raise ValueError(
-            f"Only {len(order)} images are finite and not blank, and a run needs {MIN_PARTICLES} "
-            "at the very least. Give it more particles: a few thousand is usual."
-        )
-    return order
-
-
-@partial(jax.jit, static_argnames=("window", "box"))
 def _normalise(
-    images: Float[Array, "count full full"], sign: float, window: int, box: int, least: float
+    images: Float[Array, "count full full"], sign: float, least: float, window: int, box: int
 ) -> Float[Array, "count box box"]:
     def one(image: Array) -> Array:
         image = rewindow(image.astype(jnp.float32), window)
@@ -56,15 +33,24 @@ class _PreparedImages:
     """Images that are prepared as they are read, so that no whole set has to fit in memory."""
 
     def __init__(self, source: Any, sign: float, window: int, box: int, least: float) -> None:
-        self.source = source
-        self.prepare = partial(_normalise, sign=sign, window=window, box=box, least=least)
+        self.source, self.window = source, window
+        self.scales = np.float32(sign), np.float32(least)
         self.shape = (source.shape[0], box, box)
 
     def __getitem__(self, indices: np.ndarray) -> Float[np.ndarray, "count box box"]:
-        def read(positions: np.ndarray) -> Array:
-            return self.prepare(self.source[indices[positions]])
+        def read(rows: np.ndarray) -> np.ndarray:
+            return np.asarray(self.source[indices[rows]])
 
-        return map_stream(read, len(indices), 4 * self.source.shape[-1] ** 2)
+        size = images_per_transfer(self.source.shape[-1])
+        return map_rows(
+            _normalise,
+            read,
+            len(indices),
+            size,
+            *self.scales,
+            window=self.window,
+            box=self.shape[1],
+        )
 
 
 def prepared(
@@ -98,11 +84,14 @@ def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = 
     window = Scale.of(particles, diameter_A).window
     count = min(particles.count, _CONTRAST_SAMPLE)
     chosen = np.arange(count) * particles.count // count
-    total = np.zeros((window, window))
-    for positions, valid in stream(count, 4 * particles.box**2):
-        total += (
-            prepared(particles, 1.0, window, window).images[chosen[positions]][valid].sum(axis=0)
-        )
+    own, size = (
+        chosen[jax.process_index() :: jax.process_count()],
+        images_per_transfer(particles.box),
+    )
+    images, total = prepared(particles, 1.0, window, window).images, np.zeros((window, window))
+    for start in range(0, len(own), size):
+        total += images[own[start : start + size]].sum(axis=0)
+    total = np.sum(from_every_host(total), axis=0)
     radius_px = diameter_A / 2 * particles.box / particles.field_A
     distance = np.hypot(*np.indices(total.shape) - window // 2).round().astype(int)
     enclosed = np.cumsum(np.bincount(distance.ravel(), total.ravel()))[: ceil(radius_px) + 1]

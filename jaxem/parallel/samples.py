@@ -1,15 +1,22 @@
 """The particles that each iteration of a run gets."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
+import jax
 import numpy as np
+from jaxtyping import Int
 
 from jaxem.imaging import Batch, Particles
+from jaxem.parallel.devices import host_rows
+from jaxem.parallel.hosts import least_on_any_host, share_among_hosts
+from jaxem.parallel.memory import host_memory_bytes
+from jaxem.parallel.pipeline import read_ahead
 
 EVERY_PARTICLE = 2**31 - 1
 """The size of a pool without a limit. None in its place would cost a stage its compiled code."""
-_CACHE_BYTES = 256 << 20
+_CACHE_SHARE, _MOST_CACHE_BYTES = 1 / 12, 2 << 30
+_STEPS_PER_PASS, _LARGEST_SAMPLE = 48, 8192
 
 
 def cycle(count: int, sample: int, start: int) -> Iterator[np.ndarray]:
@@ -29,15 +36,38 @@ def cycle_by_half(halves: np.ndarray, sample: int) -> Iterator[np.ndarray]:
         drawn[turn] += sample
 
 
-def in_memory_if_small(source: Particles) -> Particles:
-    """Lazy particles, read once if they fit the cache."""
-    small = 4 * source.box**2 * source.count <= _CACHE_BYTES
-    return source.take(np.arange(source.count)) if small else source
+def read_together(source: Particles, indices: Int[np.ndarray, " count"]) -> Particles:
+    """`Particles.take`, of which each host reads its share."""
+    images = share_among_hosts(source.images.__getitem__, indices)
+    return Particles(images, jax.tree.map(lambda f: f[indices], source.ctf), source.pixel_size_A)
 
 
-def batches(source: Particles, pool: np.ndarray, samples: Iterable[np.ndarray]) -> Iterator[Batch]:
-    """The particles at each sample's places in the pool. A small pool is prepared only once."""
-    lazy = not isinstance(source.images, np.ndarray)
-    cached = source.take(pool) if lazy and 4 * source.box**2 * len(pool) <= _CACHE_BYTES else None
-    for places in samples:
-        yield Batch(cached.take(places) if cached else source.take(pool[places]), pool[places])
+def host_share(source: Particles, indices: Int[np.ndarray, " count"]) -> Particles:
+    """The `Share` of a batch for each of this host's devices, along a new leading axis."""
+    rows = host_rows(len(indices))
+    own = source.take(indices[rows.ravel()])
+    images, ctf = jax.tree.map(
+        lambda f: f.reshape(*rows.shape, *f.shape[1:]), (own.images, own.ctf)
+    )
+    return Particles(images, ctf, np.full(len(rows), own.pixel_size_A))
+
+
+def batches(
+    source: Particles, pool: Int[np.ndarray, " pool"], samples: Sequence[np.ndarray]
+) -> Iterator[Batch]:
+    """The `host_share` of the particles at each sample's places in the pool, read ahead.
+
+    A pool that fits in memory is read only once, if the samples would go through it more often.
+    """
+    room_bytes = min(_CACHE_SHARE * least_on_any_host(host_memory_bytes()), _MOST_CACHE_BYTES)
+    rows = pool
+    if sum(map(len, samples)) > len(pool) and 4 * source.box**2 * len(pool) <= room_bytes:
+        in_file_order, rows = np.unique(pool, return_inverse=True)
+        source = read_together(source, in_file_order)
+    return read_ahead(lambda places: Batch(host_share(source, rows[places]), pool[places]), samples)
+
+
+def large_sample(least: int, count: int) -> int:
+    """The sample for a pass over a set. Where that is large, fewer steps keep many devices busy."""
+    wanted = min(count // _STEPS_PER_PASS, _LARGEST_SAMPLE)
+    return wanted if wanted > 1.5 * least else least  # Another size has to be compiled.

@@ -14,7 +14,7 @@ from jaxem.imaging import (
     oversampled_spectrum,
     project_spectrum,
 )
-from jaxem.parallel import map_stream
+from jaxem.parallel import images_per_transfer, map_rows
 from jaxem.simulate.volumes import check_volume
 
 
@@ -31,6 +31,10 @@ def render_images(
         return apply_ctf(placed, ctf, pixel_size_A)
 
     return jax.vmap(render)(poses, ctf)
+
+
+def _render_rows(rows: tuple[Poses, CTF], spectrum: Array, pixel_size_A: Scalar) -> Array:
+    return render_images(spectrum, *rows, pixel_size_A)
 
 
 def simulate_particles(
@@ -59,11 +63,11 @@ def simulate_particles(
     ctf = jax.tree.map(lambda field: np.full(count, field, np.float32), ctf)
     spectrum = jax.jit(oversampled_spectrum)(volume)
 
-    def render(indices: np.ndarray) -> Array:
-        chosen = jax.tree.map(lambda field: field[indices], (poses, ctf))
-        return render_images(spectrum, *chosen, pixel_size_A)
+    def read(rows: np.ndarray) -> tuple[Poses, CTF]:
+        return jax.tree.map(lambda field: field[rows], (poses, ctf))
 
-    images = map_stream(render, count, 4 * box**2)
+    size = min(count, images_per_transfer(box))
+    images = map_rows(_render_rows, read, count, size, spectrum, pixel_size_A)
     images *= np.sqrt(snr / (1 + snr)) / np.sqrt(np.mean([image.var() for image in images]))
     for image in images:
         image += generator.standard_normal(image.shape, np.float32) / np.sqrt(1 + snr)
