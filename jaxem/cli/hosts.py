@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from io import StringIO
 
 import jax
+import numpy as np
 import typer
 
 from jaxem.cli.exits import farewells, stop
@@ -60,7 +61,7 @@ def check_same_request(request: Request) -> None:
     """Refuse to go on unless every host was asked the same as the first."""
     if jax.process_count() == 1:
         return
-    first = json.loads(from_first_host(json.dumps(request).encode()).item())
+    first = json.loads(from_first_host(np.array(json.dumps(request).encode())).item())
     if changes := describe_changes(first, request):
         raise ValueError(
             f"Host {jax.process_index()} has other input or options than host 0 ({changes}). "

@@ -16,7 +16,7 @@ def _first_node(nodes: str) -> str:
 
 def slurm_hosts(environment: Mapping[str, str]) -> Hosts | None:
     """One host for each task, if this process is one of several that `srun` started."""
-    count = int(environment.get("SLURM_STEP_NUM_TASKS") or environment.get("SLURM_NTASKS", 1))
+    count = int(environment.get("SLURM_STEP_NUM_TASKS") or environment.get("SLURM_NTASKS", "1"))
     if "SLURM_STEP_NODELIST" not in environment or count == 1:
         return None
     job, step = int(environment["SLURM_JOB_ID"]), int(environment.get("SLURM_STEP_ID", 0))
