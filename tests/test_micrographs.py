@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from jaxem import io
 from jaxem.cli.extraction import run_extract
 from jaxem.imaging import CTF, Micrograph
-from jaxem.match import Candidates, Matches, NoisePeaks
+from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
 from jaxem.match.extraction import extract_boxes
 from jaxem.report import matching_sections, render_report
 
@@ -229,18 +229,38 @@ def test_no_matches_make_a_valid_file(save, tmp_path):
 def test_saved_candidates_come_back_or_are_refused(tmp_path, rng):
     path, found = tmp_path / "0.npz", candidates(rng, 4)
     matches = Matches(found, None, 7.25, NoisePeaks(1e5, 2e3, 0.5))
-    io.save_matches(path, matches, "Å")
-    np.testing.assert_equal(io.load_matches(path), (matches, "Å"))
+    io.save_matches(path, matches, {"unit": "Å"}, 2.0)
+    np.testing.assert_equal(io.load_matches(path), (matches, {"unit": "Å"}))
     assert list(tmp_path.iterdir()) == [path]
     with np.load(path) as saved:
         arrays = dict(saved)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="0.npz.*Delete it"):
         io.load_matches(path)
-    for change in ({"version": 2}, {"snr": found.snr[:2]}, {"snr": found.snr.astype(object)}):
+    for change in ({"version": 1}, {"snr": found.snr[:2]}, {"snr": found.snr.astype(object)}):
         np.savez(path, **arrays | change)
         with pytest.raises(ValueError, match="0.npz.*Delete it"):
             io.load_matches(path)
+
+
+def test_a_full_disk_leaves_no_partial_maps_and_the_old_search_whole(tmp_path, rng, monkeypatch):
+    path, maps = tmp_path / "a/matches.npz", ScoreMaps._make(np.ones((8, 5, 6), np.float32))
+    matches = Matches(candidates(rng, 4), maps, 7.25, NoisePeaks(1e5, 2e3, 0.5))
+    io.save_matches(path, matches, {"run": 1}, 2.0)
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    assert len(before) == 9
+
+    def fill_disk(file, *_):
+        file.write_bytes(b"half a map")
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("jaxem.io.matches.write_mrc", fill_disk)
+        with pytest.raises(OSError, match="No space"):
+            io.save_matches(path, matches, {"run": 2}, 2.0)
+    assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
+    io.save_matches(path, matches._replace(maps=None), {"run": 3}, 2.0)
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_boxes_are_normalised_despite_slopes_hot_pixels_edges_and_blanks(rng):

@@ -1,26 +1,28 @@
 """`jaxem match`."""
 
-import json
 from collections import Counter
+from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxem import __version__
+from jaxem.cli.folder import make_request
 from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, fingerprint, start_run
+from jaxem.cli.run import Run, start_run
 from jaxem.cli.templates import given, load_template, template_options
 from jaxem.imaging import CTF
 from jaxem.io import (
     MicrographFile,
+    Request,
+    describe_changes,
+    file_marks,
     load_matches,
     read_micrographs,
     save_matches,
     write_matches,
-    write_mrc,
 )
 from jaxem.match import (
     Candidates,
@@ -29,12 +31,12 @@ from jaxem.match import (
     Search,
     Template,
     check_shape,
+    clean_micrograph,
     estimate_seconds,
-    is_blank,
     prepare_search,
-    search_micrograph,
+    search_micrographs,
 )
-from jaxem.parallel import progress_between
+from jaxem.parallel import from_first_host
 from jaxem.report import matching_sections
 
 _MATCHES, _CANDIDATES, _KEPT = "matches.star", "candidates.star", "micrographs"
@@ -71,27 +73,27 @@ def _folders(files: MicrographFile, out: Path) -> list[Path]:
     return folders
 
 
-def _requests(files: MicrographFile, template: Path, options: dict[str, Any]) -> list[str]:
+def _requests(files: MicrographFile, template: Path, options: dict[str, Any]) -> list[Request]:
     """For each micrograph, all that its result depends on."""
-    shared = [__version__, options, fingerprint([template]), files.pixel_size_A]
-    optics = np.array(jax.tree.leaves(files.ctf), float).T.tolist()
+    shared, optics = {"jaxem": __version__, "pixel_size_A": files.pixel_size_A}, asdict(files.ctf)
     return [
-        json.dumps([*shared, fingerprint([path]), ctf])
-        for path, ctf in zip(files.image_paths, optics, strict=True)
+        {**make_request("match", options, file_marks([template, path])), **shared}
+        | {name: float(field[index]) for name, field in optics.items()}
+        for index, path in enumerate(files.image_paths)
     ]
 
 
-def _finished(folders: list[Path], requests: list[str], overwrite: bool) -> dict[int, Matches]:
+def _finished(folders: list[Path], requests: list[Request], overwrite: bool) -> dict[int, Matches]:
     """What an earlier run of the same search left."""
     finished = {}
-    for index, (folder, request) in enumerate(zip(folders, requests, strict=True)):
+    for index, folder in enumerate(folders):
         if not (path := folder / _SAVED).exists():
             continue
         try:
             matches, answered = load_matches(path)
-            if answered != request:
+            if changes := describe_changes(answered, requests[index]):
                 raise ValueError(
-                    f"{folder} holds a search with other input or options. "
+                    f"{folder} holds a search with other input or options ({changes}). "
                     "Choose another --out, or pass --overwrite."
                 )
             finished[index] = matches
@@ -101,26 +103,12 @@ def _finished(folders: list[Path], requests: list[str], overwrite: bool) -> dict
     return finished
 
 
-def _keep(folder: Path, matches: Matches, request: str, pixel_size_A: float) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _SAVED).unlink(missing_ok=True)  # It comes last, and marks the maps as whole.
-    for name in ScoreMaps._fields:
-        if matches.maps:
-            write_mrc(folder / f"{name}.mrc", getattr(matches.maps, name), pixel_size_A)
-        else:
-            (folder / f"{name}.mrc").unlink(missing_ok=True)
-    save_matches(folder / _SAVED, matches, request)
-
-
 def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> Search:
     voltage_kV = float(np.median(np.asarray(files.ctf.voltage_kV)))
     volume = load_template(
         template, files.pixel_size_A, voltage=voltage_kV, **template_options(options)
     )
-    micrographs = map(files.load, range(len(files)))
-    typical = next(
-        (micrograph for micrograph in micrographs if not is_blank(micrograph.image)), None
-    )
+    typical = next(filter(None, map(clean_micrograph, map(files.load, range(len(files))))), None)
     if typical is None:
         raise ValueError(f"Every micrograph of {files.tables.path} is blank.")
     search = prepare_search(
@@ -218,23 +206,27 @@ def run_match(
     named = {"micrographs": str(micrographs.resolve()), "template": str(template.resolve())}
     inputs, outputs = [*files.paths, template], [_MATCHES, _CANDIDATES]
     with start_run("match", named | options, inputs, out, outputs, overwrite) as run:
-        results = _finished(folders, requests, overwrite)
-        search = _prepare(files, template, options)
-        waiting = [index for index in range(len(files)) if index not in results]
-        _announce(search, [files.shapes[index] for index in waiting], len(files), options["maps"])
+        results = _finished(folders, requests, overwrite) if run.writes else {}
+        unfinished = np.array([index for index in range(len(files)) if index not in results], int)
+        waiting, search = from_first_host(unfinished).tolist(), _prepare(files, template, options)
+        if run.writes:
+            shapes = files.shapes
+            _announce(search, [shapes[index] for index in waiting], len(files), options["maps"])
+
+        def keep(index: int, matches: Matches) -> None:
+            save_matches(folders[index] / _SAVED, matches, requests[index], files.pixel_size_A)
+            results[index] = matches._replace(maps=None)
+
         with show_progress() as progress:
-            for done, index in enumerate(waiting):
-                if is_blank((micrograph := files.load(index)).image):
-                    continue
-                matches = search_micrograph(
-                    search,
-                    micrograph,
-                    false_positives=options["false_positives"],
-                    maps=options["maps"],
-                    progress=progress_between(
-                        progress, done / len(waiting), (done + 1) / len(waiting)
-                    ),
-                )
-                _keep(folders[index], matches, requests[index], files.pixel_size_A)
-                results[index] = matches._replace(maps=None)
-        _record(run, files, search, results)
+            search_micrographs(
+                search,
+                files.load,
+                waiting,
+                keep,
+                false_positives=options["false_positives"],
+                maps=options["maps"],
+                progress=progress,
+                checkpoint=run.checkpoint,
+            )
+        if run.writes:
+            _record(run, files, search, results)

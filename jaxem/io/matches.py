@@ -1,18 +1,23 @@
 """The candidates of a template search: a STAR file for users, and a file to resume from."""
 
+import json
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zipfile import BadZipFile
 
 import numpy as np
 
+from jaxem.io.checkpoints import flush_to_disk
 from jaxem.io.micrographs import MicrographFile
+from jaxem.io.mrc import write_mrc
 from jaxem.io.relion import angle_columns
+from jaxem.io.requests import Request
 from jaxem.io.star import write_star
 from jaxem.io.tables import CTF_COLUMNS
-from jaxem.match import Candidates, Matches, NoisePeaks
+from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _KEPT_LABELS = (
     "rlnOpticsGroup",
     *(label for label, _ in CTF_COLUMNS.values()),
@@ -22,6 +27,10 @@ _KEPT_LABELS = (
 _NO_CANDIDATES = Candidates._make(
     [*(np.empty((0, *shape), np.float32) for shape in [(2,), (3, 3), *[()] * 4]), np.empty(0, bool)]
 )
+
+
+def _joined(parts: Sequence[Candidates], name: str) -> np.ndarray:
+    return np.concatenate([getattr(part, name) for part in (_NO_CANDIDATES, *parts)])
 
 
 def write_matches(
@@ -36,47 +45,67 @@ def write_matches(
     """
     indices = sorted(candidates_by_index)
     parts = [candidates_by_index[index] for index in indices]
-    joined = Candidates(*map(np.concatenate, zip(_NO_CANDIDATES, *parts, strict=True)))
-    order = np.argsort(-joined.snr, kind="stable")
+    order = np.argsort(-_joined(parts, "snr"), kind="stable")
     if only_detected:
-        order = order[joined.detected[order]]
-    found = Candidates(*(field[order] for field in joined))
-    source = np.repeat(np.array(indices, int), [len(part.snr) for part in parts])[order]
+        order = order[_joined(parts, "detected")[order]]
+
+    def column(name: str) -> np.ndarray:  # Fields are joined one at a time, to save memory.
+        return _joined(parts, name)[order]
+
+    angles = angle_columns(column("rotations"))
+    positions_px, snr, offsets_A = map(column, ("positions_px", "snr", "defocus_offsets_A"))
+    source = np.repeat(np.array(indices, np.int32), [len(part.snr) for part in parts])[order]
     tables = micrographs.tables.with_optics(rlnMicrographPixelSize=micrographs.pixel_size_A)
     rows = {
         "rlnMicrographName": np.array(list(map(str, micrographs.image_paths)), object)[source],
-        "rlnCoordinateX": found.positions_px[:, 0],
-        "rlnCoordinateY": found.positions_px[:, 1],
-        **angle_columns(found.rotations),
+        "rlnCoordinateX": positions_px[:, 0],
+        "rlnCoordinateY": positions_px[:, 1],
+        **angles,
         **{label: tables.rows[label][source] for label in _KEPT_LABELS if label in tables.rows},
-        "rlnDefocusU": tables.numbers("rlnDefocusU")[source] + found.defocus_offsets_A,
-        "rlnDefocusV": tables.numbers("rlnDefocusV")[source] + found.defocus_offsets_A,
-        "rlnAutopickFigureOfMerit": found.snr,
-        "jaxemSNR": found.snr,
-        "jaxemZScore": found.z_score,
-        "jaxemNegLogP": found.neg_log_p,
-        "jaxemDefocusOffset": found.defocus_offsets_A,
+        "rlnDefocusU": tables.numbers("rlnDefocusU")[source] + offsets_A,
+        "rlnDefocusV": tables.numbers("rlnDefocusV")[source] + offsets_A,
+        "rlnAutopickFigureOfMerit": snr,
+        "jaxemSNR": snr,
+        "jaxemZScore": column("z_score"),
+        "jaxemNegLogP": column("neg_log_p"),
+        "jaxemDefocusOffset": offsets_A,
     }
     if not only_detected:
-        rows["jaxemDetected"] = found.detected.astype(int)
+        rows["jaxemDetected"] = column("detected").view(np.uint8)
     write_star(Path(path), {"optics": tables.optics, "particles": rows})
 
 
-def save_matches(path: Path | str, matches: Matches, request: str) -> None:
-    """Keep one micrograph's outcome, less its maps, with a text that says what was asked.
+def save_matches(path: Path | str, matches: Matches, request: Request, pixel_size_A: float) -> None:
+    """Keep one micrograph's outcome and what was asked in a .npz file, with its maps beside it.
 
-    The file appears whole or not at all.
+    Each file appears whole or not at all. The .npz file comes last, and so marks the set as whole.
     """
     path, fields = Path(path), matches.candidates._asdict()
-    fields |= {"threshold": matches.threshold, "noise": matches.noise, "request": request}
-    with TemporaryDirectory(prefix=".unfinished-", dir=path.parent) as staging:
-        whole = Path(staging) / "matches.npz"
-        np.savez(whole, version=_FORMAT_VERSION, **fields)
-        whole.replace(path)
+    fields |= {
+        "threshold": matches.threshold,
+        "noise": matches.noise,
+        "request": json.dumps(request),
+    }
+    names, staging = [f"{name}.mrc" for name in ScoreMaps._fields], path.with_name(".unfinished")
+    staging.mkdir(parents=True, exist_ok=True)
+    try:
+        maps = dict(zip(names, matches.maps or (), strict=False))
+        for name, values in maps.items():
+            write_mrc(staging / name, values, pixel_size_A)
+        np.savez(staging / path.name, version=_FORMAT_VERSION, **fields)
+        for name in (path.name, *names):
+            path.with_name(name).unlink(missing_ok=True)
+        for name in (*maps, path.name):
+            flush_to_disk(staging / name)
+            flush_to_disk(path.parent)  # So that no power cut leaves a later step without this one.
+            (staging / name).replace(path.with_name(name))
+        flush_to_disk(path.parent)
+    finally:
+        shutil.rmtree(staging)
 
 
-def load_matches(path: Path | str) -> tuple[Matches, str]:
-    """What `save_matches` kept."""
+def load_matches(path: Path | str) -> tuple[Matches, Request]:
+    """What `save_matches` kept, less the maps."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
             if saved["version"] != _FORMAT_VERSION:
@@ -86,9 +115,8 @@ def load_matches(path: Path | str) -> tuple[Matches, str]:
                 if field.shape != (candidates.snr.size, *empty.shape[1:]):
                     raise ValueError("its arrays do not fit together")
             noise = NoisePeaks(*saved["noise"].tolist())
-            return Matches(candidates, None, float(saved["threshold"]), noise), str(
-                saved["request"]
-            )
+            request = dict(json.loads(str(saved["request"])))
+            return Matches(candidates, None, float(saved["threshold"]), noise), request
     except (ValueError, TypeError, KeyError, EOFError, BadZipFile) as error:
         raise ValueError(
             f"{path} is not a saved search that this jaxem can read ({error}). "

@@ -120,7 +120,7 @@ def compressed_scores(
     scores = LatticeScores.empty(shape, SECTORS, grid, tiling.spacing_px)
     checkpoint = stamped(checkpoint, tiling)
     done, arrays = checkpoint.restore((0, scores[:4]))
-    scores = scores._make((*arrays, *scores[4:]))
+    scores = LatticeScores._make((*arrays, *scores[4:]))
 
     tiles, bands = tuple(tiling.counts(shape)), tiling.bands(shape)
     # A band that would reach beyond its tile starts earlier, and the rows it repeats are dropped.

@@ -34,20 +34,20 @@ def _first_hosts_search(search: Search) -> Search:
 
 def _to_first_host(own: Matches | None, host: int, maps: bool) -> Matches | None:
     """The matches of a host, on the first. Maps travel one by one, as each is copied on its way."""
-    sending, receiving = jax.process_index() == host, jax.process_index() == 0
-    arrays = arrays_from_host([*own.candidates, own.threshold, own.noise] if own else [], host)
-    if not arrays:
+    receiving = jax.process_index() == 0
+    sent = [*own.candidates, np.array([own.threshold, *own.noise])] if own else []
+    if not (arrays := arrays_from_host(sent, host)):
         return None
     fields: list[np.ndarray] = []
-    for number in range(maps * len(ScoreMaps._fields)):
-        field = arrays_from_host([own.maps[number]] if sending and own and own.maps else [], host)
-        fields += field * receiving
-    *candidates, threshold, noise = arrays
-    score_maps = ScoreMaps(*fields) if fields else None
-    matches = Matches(
-        Candidates(*candidates), score_maps, float(threshold), NoisePeaks(*noise.tolist())
+    for number in range(len(ScoreMaps._fields) if maps else 0):
+        field = arrays_from_host([own.maps[number]] if own and own.maps else [], host)
+        fields += field if receiving else []
+    if not receiving:
+        return None
+    threshold, *noise = arrays.pop().tolist()
+    return Matches(
+        Candidates(*arrays), ScoreMaps(*fields) if maps else None, threshold, NoisePeaks(*noise)
     )
-    return matches if receiving else None
 
 
 def deal(items: Sequence) -> list[Sequence]:
@@ -95,7 +95,7 @@ def search_micrographs(
         for sender, index in enumerate(dealt[1:], 1):
             if matches := _to_first_host(own, sender, maps):
                 keep(index, matches)
-                del matches
+                del matches  # Or its maps would stay while the next arrive.
 
     for done, dealt in enumerate(rounds):
         span = done / len(rounds), (done + 1) / len(rounds)
