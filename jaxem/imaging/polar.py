@@ -62,6 +62,7 @@ def _correlation_parts(
     references: Complex[Array, "references harmonics rings"],
     order: Int[np.ndarray, " harmonics"],
     psi_turns: Float[np.ndarray, " angles"],
+    precision: str | None,
     dtype: DTypeLike = np.float32,
 ) -> list[tuple[Float[Array, "angles pairs"], Float[Array, "angles pairs"]]]:
     """What the harmonics of these orders add to the correlation: its parts even and odd in ψ.
@@ -75,8 +76,9 @@ def _correlation_parts(
     images, references = images.transpose(1, 0, 2), references.transpose(1, 2, 0)
 
     def synthesis(dft: np.ndarray, left: Array, right: Array) -> Array:
-        products = _einsum("mik,mkr->mir", left.astype(dtype), right.astype(dtype))
-        return _einsum("am,mx->ax", dft, jax.lax.collapse(products, 1))
+        einsum = partial(jnp.einsum, precision=precision)
+        products = einsum("mik,mkr->mir", left.astype(dtype), right.astype(dtype))
+        return einsum("am,mx->ax", dft, jax.lax.collapse(products, 1))
 
     real_real = synthesis(cos, images.real, references.real)
     imag_imag = synthesis(cos, images.imag, references.imag)
@@ -98,7 +100,8 @@ def angular_correlation(
     Inputs are `angular_harmonics`, and ψ is RELION's in-plane angle.
     """
     half_turn = np.arange(angles // 2 + 1) / angles
-    even, odd = _correlation_parts(images, references, np.arange(images.shape[1]), half_turn)[0]
+    order = np.arange(images.shape[1])
+    even, odd = _correlation_parts(images, references, order, half_turn, "highest")[0]
     whole = jnp.concatenate([even + odd, (even - odd)[(angles - 1) // 2 : 0 : -1]])
     return whole.T.reshape(len(images), len(references), angles)
 
@@ -112,14 +115,15 @@ def peak_correlation(
     """The maximum of `angular_correlation` over ψ, for each reference and for its mirror image.
 
     Half a turn negates the odd harmonics alone, so a quarter turn gives all of an even `angles`.
-    An accelerator is bound by memory here, and gains from a `dtype` of half precision.
+    These products alone in jaxem take JAX's default precision, which on an accelerator is reduced:
+    they only choose among references. It is bound by memory here, and gains from a half `dtype`.
     """
     if angles % 2:
         raise ValueError(f"The number of angles must be even, not {angles}.")
     order, quarter_turn = np.arange(images.shape[1]), np.arange(angles // 4 + 1) / angles
     kept, negated = (
         _correlation_parts(
-            images[:, first::2], references[:, first::2], order[first::2], quarter_turn, dtype
+            images[:, first::2], references[:, first::2], order[first::2], quarter_turn, None, dtype
         )
         for first in (0, 1)
     )
