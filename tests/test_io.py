@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from jaxem import io
+from jaxem.cli import growth
 
 DATA = Path(__file__).parent / "data" / "relion"
 STAR = (DATA / "poses.star").read_text()
@@ -147,6 +149,54 @@ def test_bare_stack_needs_a_pixel_size_and_has_no_ctf(tmp_path, dtype):
     particles = io.read_particles(tmp_path / "bare.mrcs", 2.0).particles
     np.testing.assert_array_equal(particles.images[:], images)
     np.testing.assert_array_equal(particles.ctf.amplitude_contrast, 1)
+
+
+def named(save, names, file="particles.star"):
+    head, row = OLD_STAR.split("3@ctf.mrcs")[0], OLD_STAR.split("1@ctf.mrcs")[1]
+    return io.read_particles(save(head + "".join(name + row for name in names), file))
+
+
+def test_images_come_in_the_order_asked_from_stacks_of_mixed_types(save, tmp_path, rng):
+    stacks = {dtype: rng.integers(100, size=(70, 16, 16)) for dtype in ("f2", ">f4", "i1")}
+    for dtype, images in stacks.items():
+        mrcfile.write(tmp_path / f"{dtype[-2:]}.mrcs", images.astype(dtype))
+    names = [f"{n + 1}@{dtype[-2:]}.mrcs:mrcs" for dtype in stacks for n in range(70)]
+    images, expected = named(save, names).particles.images, np.concatenate([*stacks.values()])
+    for indices in (slice(None), slice(0), -3, rng.integers(210, size=(2, 90))):
+        np.testing.assert_array_equal(images[indices], np.float32(expected[indices]), strict=True)
+
+
+def test_a_stack_that_is_cut_or_deleted_later_is_named(save, tmp_path):
+    images = io.read_particles(save(STAR)).particles.images
+    (tmp_path / "ctf.mrcs").write_bytes((DATA / "ctf.mrcs").read_bytes()[:-1])
+    with pytest.raises(OSError, match="ctf.mrcs can no longer be read .it ends before image 4"):
+        images[:]
+    (tmp_path / "ctf.mrcs").unlink()
+    with pytest.raises(OSError, match="ctf.mrcs can no longer be read"):
+        images[0]
+
+
+@pytest.mark.parametrize(
+    "text", ["", "1 2", "_a", "#", "Data_x", "it's", r"C:\new\x41\u", "a b\\", "5%25", "é\xa0中😀"]
+)
+def test_any_text_survives_a_star_file(tmp_path, text):
+    column = np.array(["1.50", text], np.dtypes.StringDType())
+    io.write_star(tmp_path / "text.star", {"é": {"Å": column}})
+    assert list(io.read_star(tmp_path / "text.star")["é"]["Å"]) == ["1.50", text]
+
+
+@pytest.mark.parametrize(
+    ("grown", "rows"), [([2, 1, 3, 1, 1], [1, 0, 3]), ([1, 2, 3, 3], None), ([1, 1, 1, 1], None)]
+)
+def test_repeated_images_of_a_grown_file_each_keep_their_own_row(save, tmp_path, grown, rows):
+    old, new = (named(save, [f"{n}@ctf.mrcs" for n in ns], "in.star") for ns in ([1, 2, 1], grown))
+    io.write_particles(
+        tmp_path / "particles.star", old, old.poses(), rlnClassNumber=1, jaxemState=1
+    )
+    summary = {"command": "abinitio", "options": {}, "image_digest": growth.image_digest(old)}
+    save(json.dumps(summary), "summary.json")
+    earlier = growth.earlier_run(tmp_path, new, {})
+    assert (earlier and list(earlier.rows)) == rows
 
 
 def test_map_axes_follow_the_header(tmp_path, rng):

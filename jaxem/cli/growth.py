@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
 from jaxem.abinitio import Earlier
 from jaxem.cli.run import read_summary
-from jaxem.io import ParticleFile, read_particles
+from jaxem.io import LazyImages, ParticleFile, read_particles
 
 PARTICLES_FILE = "particles.star"
 _CHECKED_IMAGES = 32
@@ -21,19 +22,39 @@ def image_digest(source: ParticleFile) -> str:
     return sha256(np.asarray(source.particles.images[chosen], np.float32).tobytes()).hexdigest()
 
 
+def _rows_in(source: ParticleFile, old: ParticleFile) -> Int[np.ndarray, " old"] | None:
+    """Where the source has each old image, if it has all. Repeats of an image pair up in order."""
+    numbers: dict[Path, int] = {}
+
+    def keys(images: LazyImages) -> Int[np.ndarray, " count"]:
+        stacks = np.array([numbers.setdefault(stack.path, len(numbers)) for stack in images.stacks])
+        return stacks[images.stack_of_image] << 32 | images.section_of_image
+
+    now, was = keys(source.particles.images), keys(old.particles.images)
+    now_order, was_order = np.argsort(now, stable=True), np.argsort(was, stable=True)
+    now, was = now[now_order], was[was_order]
+    repeat = np.arange(len(was)) - np.searchsorted(was, was)
+    places = np.searchsorted(now, was) + repeat
+    if places.max() >= len(now) or (now[places] != was).any():
+        return None
+    return now_order[places][np.argsort(was_order)]
+
+
 def earlier_run(out: Path, source: ParticleFile, options: dict[str, Any]) -> Earlier | None:
     """The folder's result, if this command made it from fewer of the very same particles."""
     summary = read_summary(out)
     if (summary.get("command"), summary.get("options")) != ("abinitio", options):
         return None
+    if summary.get("count") == source.particles.count:  # Spares reading a second large file.
+        return None
     try:
         old = read_particles(out / PARTICLES_FILE)
     except (ValueError, OSError):  # Its stacks are gone or cut, so the input is another.
         return None
-    row_of = {name: row for row, name in enumerate(source.image_names)}
-    rows = np.array([row_of.get(name, -1) for name in old.image_names])
-    states, grown = old.tables.states(), len(rows) < source.particles.count and rows.min() >= 0
-    if not grown or states is None or image_digest(old) != summary.get("image_digest"):
+    rows, states = _rows_in(source, old), old.tables.states()
+    if rows is None or len(rows) == source.particles.count or states is None:
+        return None
+    if image_digest(old) != summary.get("image_digest"):
         return None
     was, now = old.particles, source.particles
     same_ctf = jax.tree.map(lambda old, new: np.allclose(old, new[rows]), was.ctf, now.ctf)

@@ -1,15 +1,19 @@
 """MRC maps and image stacks."""
 
+import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import mrcfile
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import ArrayLike, Float, Int, Real
 
 MRC_SUFFIXES = (".mrc", ".mrcs", ".map")
+_SECTIONS_AT_ONCE = 32
 
 
 class MrcLayout(NamedTuple):
@@ -32,6 +36,25 @@ class MrcLayout(NamedTuple):
     def memmap(self) -> np.ndarray:
         return np.memmap(self.path, self.dtype, "r", self.offset_bytes, self.shape)
 
+    def read(self, runs: Iterable[tuple[int, int]]) -> Iterator[Real[np.ndarray, "_ y x"]]:
+        """The sections of each run, which is given by its first section and its length.
+
+        A memory map would hold the GIL while it waits, and crash if the file were cut meanwhile.
+        """
+        size = self.shape[1] * self.shape[2] * self.dtype.itemsize
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                for first, count in runs:
+                    data = os.pread(file.fileno(), count * size, self.offset_bytes + first * size)
+                    if len(data) < count * size:
+                        raise OSError(f"it ends before image {first + count}")
+                    yield np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
+        except OSError as error:
+            raise OSError(
+                f"{self.path} can no longer be read ({error.strerror or error}). "
+                "Restore it, and run the command again."
+            ) from None
+
 
 def read_layout(path: Path) -> MrcLayout:
     """Read the header alone. Sloppy headers pass if the data they describe is there."""
@@ -45,20 +68,22 @@ def read_layout(path: Path) -> MrcLayout:
         dtype = mrcfile.utils.data_dtype_from_header(header)
     except ValueError as error:
         raise ValueError(f"{path} is not an uncompressed MRC file ({error}).") from None
-    sections, rows, columns = int(header.nz), int(header.ny), int(header.nx)
+    # A record's attributes are slow, and a project may have tens of thousands of stacks.
+    fields = dict(zip(header.dtype.names, header.item(), strict=True))
+    sections, rows, columns = fields["nz"], fields["ny"], fields["nx"]
     if min(sections, rows, columns) < 1 or dtype.kind == "c":
         raise ValueError(f"{path} holds no real-valued images. Export it again as MRC.")
-    offset = header.nbytes + int(header.nsymbt)
+    offset = header.nbytes + fields["nsymbt"]
     expected, size = offset + sections * rows * columns * dtype.itemsize, path.stat().st_size
     if size < expected:
         raise ValueError(
             f"{path} is truncated: its header describes {expected:,} bytes, and it has {size:,}. "
             "Copy or extract it again."
         )
-    order = [int(header.maps), int(header.mapr), int(header.mapc)]
+    order = [fields["maps"], fields["mapr"], fields["mapc"]]
     axes = tuple(map(order.index, (3, 2, 1))) if sorted(order) == [1, 2, 3] else (0, 1, 2)
-    pixel_size = round(float(header.cella.x) / max(int(header.mx), 1), 5)
-    known = header.mx > 0 and 0 < pixel_size < np.inf
+    pixel_size = round(fields["cella"][0] / max(fields["mx"], 1), 5)
+    known = fields["mx"] > 0 and 0 < pixel_size < np.inf
     return MrcLayout(
         path, (sections, rows, columns), axes, dtype, offset, pixel_size if known else None
     )
@@ -98,7 +123,7 @@ def write_stack(
 
 
 class LazyImages:
-    """Images spread over stacks on disk, read as float32 when they are indexed."""
+    """Images spread over stacks on disk, read as float32 when they are indexed, by any thread."""
 
     def __init__(
         self,
@@ -113,7 +138,23 @@ class LazyImages:
 
     def __getitem__(self, indices: int | slice | np.ndarray) -> Float[np.ndarray, "... y x"]:
         stack, section = self.stack_of_image[indices], self.section_of_image[indices]
-        images = np.empty((*stack.shape, *self.shape[1:]), np.float32)
-        for number in np.unique(stack):
-            images[stack == number] = self.stacks[number].memmap()[section[stack == number]]
-        return images
+        shape, stack, section = np.shape(stack), np.ravel(stack), np.ravel(section)
+        images = np.empty((len(stack), *self.shape[1:]), np.float32)
+        places = np.lexsort((section, stack))
+        for number, group in groupby(_runs(stack[places], section[places]), itemgetter(0)):
+            runs = list(group)
+            parts = self.stacks[number].read((first, count) for _, first, count, _ in runs)
+            for (_, _, count, start), part in zip(runs, parts, strict=True):
+                images[places[start : start + count]] = part
+        return images.reshape(*shape, *self.shape[1:])
+
+
+def _runs(stack: Int[np.ndarray, " count"], section: Int[np.ndarray, " count"]) -> list[list[int]]:
+    """Stack, first section, length and first index of each run of neighbours in a file."""
+    starts = np.flatnonzero(
+        (np.diff(stack, prepend=-1) != 0)
+        | (np.diff(section, prepend=-1) != 1)
+        | (section % _SECTIONS_AT_ONCE == 0)
+    )
+    counts = np.diff(starts, append=len(stack))
+    return np.stack([stack[starts], section[starts], counts, starts], axis=1).tolist()

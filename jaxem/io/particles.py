@@ -17,7 +17,8 @@ from jaxem.io.tables import one_pixel_size_A
 
 MIN_BOX, MAX_BOX = 16, 1024
 _MIXED_REMEDY = "Extract all particles at one pixel size."
-_IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+?)(?::mrcs?)?")
+_IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+)")
+_FORMAT_SUFFIX = re.compile(r"(?<=.):mrcs?$")
 
 
 class ParticleFile(NamedTuple):
@@ -51,11 +52,10 @@ def open_images(tables: ParticleTables) -> LazyImages:
             raise ValueError(
                 f"{tables.path}: row {row + 1} needs an rlnImageName like 1@stack.mrcs."
             )
-        stack[row], section[row] = (
-            numbers.setdefault(match[2], len(numbers)),
-            int(match[1] or 1) - 1,
-        )
-    stacks = [read_layout(find_named_file(name, tables.path, "stack")) for name in numbers]
+        stack[row] = numbers.setdefault(match[2], len(numbers))
+        section[row] = int(match[1] or 1) - 1
+    names = (_FORMAT_SUFFIX.sub("", name) for name in numbers)
+    stacks = [read_layout(find_named_file(name, tables.path, "stack")) for name in names]
     for layout in stacks:
         if layout.shape[1:] != stacks[0].shape[1:]:
             raise ValueError(
@@ -105,8 +105,9 @@ def read_particles(path: Path | str, pixel_size_A: float | None = None) -> Parti
 
 
 def _absolute_names(images: LazyImages) -> list[str]:
-    places = zip(images.section_of_image, images.stack_of_image, strict=True)
-    return [f"{section + 1:06d}@{images.stacks[stack].path}" for section, stack in places]
+    paths = [str(stack.path) for stack in images.stacks]
+    places = zip(images.section_of_image.tolist(), images.stack_of_image.tolist(), strict=True)
+    return [f"{section + 1:06d}@{paths[stack]}" for section, stack in places]
 
 
 def _with_absolute_paths(tables: ParticleTables, images: LazyImages) -> ParticleTables:

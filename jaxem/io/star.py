@@ -4,29 +4,41 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
-from urllib.parse import quote, unquote
 
 import numpy as np
 from gemmi import cif
+from numpy.dtypes import StringDType
 
 Table = dict[str, np.ndarray]
 """Columns of `str` by label. In a block of label-value pairs, each column is zero-dimensional."""
 
-# The CIF grammar knows ASCII alone, so everything else crosses the parser percent-encoded.
-_TO_ENCODE = re.compile(r"[%\x80-\U0010ffff]+")
-_NEEDS_QUOTES = re.compile(r"""\s|^$|^[_#$;'"]|^(data|save|loop|stop|global)_""", re.IGNORECASE)
+_NEEDS_QUOTES = re.compile(r"""$|[_#$;'"]|(?i:data|save|loop|stop|global)_|\S*+\s""")
+_NUMERALS = re.compile(r"[-+.0-9eE]*+")
 _ROWS_AT_ONCE = 10_000
 
 
+def _escaped(text: str) -> str:
+    """The CIF grammar knows ASCII alone, so everything else crosses the parser as escapes."""
+    text = text.replace("\\", "\\\\")
+    return text if text.isascii() else text.encode("ascii", "backslashreplace").decode()
+
+
+def _unescaped(text: str) -> str:
+    return text.encode().decode("unicode_escape")
+
+
 def _column(raw: list[str]) -> np.ndarray:
-    return np.array([unquote(text[1:-1] if text[0] in "'\"" else text) for text in raw], object)
+    joined = "".join(raw)
+    if any(mark in joined for mark in "'\"\\"):
+        raw = [_unescaped(text[1:-1] if text[0] in "'\"" else text) for text in raw]
+    # A number takes 16 bytes this way, and 70 as an object.
+    return np.array(raw, StringDType())
 
 
 def read_star(path: Path) -> dict[str, Table]:
     """Every data block of a STAR file, by name."""
-    text = Path(path).read_text(encoding="utf-8-sig", errors="replace")
     try:
-        document = cif.read_string(_TO_ENCODE.sub(lambda match: quote(match[0]), text))
+        document = cif.read_string(_escaped(Path(path).read_text("utf-8-sig", "replace")))
     except (ValueError, RuntimeError) as error:
         cause = re.sub(r"^string:(\d+)(:\S*)?", r"line \1:", str(error))
         raise ValueError(
@@ -35,15 +47,14 @@ def read_star(path: Path) -> dict[str, Table]:
         ) from None
     tables: dict[str, Table] = {}
     for block in document:
-        table = tables[unquote(block.name.strip())] = {}
+        table = tables[_unescaped(block.name.strip())] = {}
         for item in block:
             if item.pair is not None:
                 tag, value = cast(tuple[str, str], item.pair)
-                table[unquote(tag[1:])] = _column([value]).reshape(())
+                table[_unescaped(tag[1:])] = _column([value]).reshape(())
             elif item.loop is not None:
-                values, width = item.loop.values, item.loop.width()
-                for position, tag in enumerate(item.loop.tags):
-                    table[unquote(tag[1:])] = _column(values[position::width])
+                for tag in item.loop.tags:
+                    table[_unescaped(tag[1:])] = _column(list(block.find_loop(tag)))
     return tables
 
 
@@ -51,8 +62,10 @@ def _values(column: np.ndarray) -> list:
     values = np.ravel(column).tolist()
     if column.dtype.kind in "fiu":
         return values
+    if column.dtype.kind == "T" and all(values) and _NUMERALS.fullmatch("".join(values)):
+        return values
     # Texts repeat a lot, so each is examined once.
-    quoted = {text: f'"{text}"' for text in set(values) if _NEEDS_QUOTES.search(str(text))}
+    quoted = {text: f'"{text}"' for text in set(values) if _NEEDS_QUOTES.match(str(text))}
     return [quoted.get(text, text) for text in values] if quoted else values
 
 

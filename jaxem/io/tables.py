@@ -1,6 +1,7 @@
 """What RELION's STAR files of particles and of micrographs share: optics groups and the CTF."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -96,6 +97,7 @@ class Tables:
                 "Put a number there or remove the row."
             ) from None
 
+    @cached_property
     def _optics_row(self) -> Int[np.ndarray, " count"]:
         known, wanted = (self._parse(table, "rlnOpticsGroup") for table in (self.optics, self.rows))
         if (unknown := ~np.isin(wanted, known)).any():
@@ -111,7 +113,7 @@ class Tables:
     def numbers(self, label: str, default: float | None = None) -> Float[np.ndarray, " count"]:
         """A value per row: its own, or else its optics group's, or else the default."""
         if label in self.optics and label not in self.rows:
-            return self._parse(self.optics, label)[self._optics_row()]
+            return self._parse(self.optics, label)[self._optics_row]
         if default is not None and label not in self.rows:
             return np.full(self.count, default)
         return self._parse(self.rows, label)
