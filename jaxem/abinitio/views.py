@@ -9,6 +9,7 @@ from jaxem.geometry import sphere_grid, unique_directions
 _CELLS, _LEAST_UNIQUE_CELLS = 60, 12
 _AXES, _BAND_DEG = 400, 10.0
 _SAMPLE = 5000
+_DIRECTIONS_AT_ONCE = 256
 
 
 def view_colours(
@@ -20,10 +21,10 @@ def view_colours(
     """
     cells = max(_CELLS, 2 * len(group) * _LEAST_UNIQUE_CELLS)
     centres = np.asarray(jax.jit(unique_directions)(sphere_grid(cells), group))
-    nearness = np.zeros((len(directions), len(centres)), np.float32)
-    for member in group:
-        nearness = np.maximum(nearness, np.abs(directions @ member @ centres.T))
-    return nearness.argmax(axis=1) % 2
+    mates = np.concatenate(group @ centres.T, axis=1)
+    blocks = np.array_split(directions, len(directions) // _DIRECTIONS_AT_ONCE + 1)
+    nearest = np.concatenate([np.abs(block @ mates).argmax(axis=1) for block in blocks])
+    return nearest % len(centres) % 2
 
 
 def view_coverage(
