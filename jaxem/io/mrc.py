@@ -1,6 +1,5 @@
 """MRC maps and image stacks."""
 
-import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -45,7 +44,8 @@ class MrcLayout(NamedTuple):
         try:
             with self.path.open("rb", buffering=0) as file:
                 for first, count in runs:
-                    data = os.pread(file.fileno(), count * size, self.offset_bytes + first * size)
+                    file.seek(self.offset_bytes + first * size)
+                    data = file.read(count * size)
                     if len(data) < count * size:
                         raise OSError(f"it ends before image {first + count}")
                     yield np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
