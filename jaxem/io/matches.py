@@ -61,7 +61,11 @@ def write_matches(
         "rlnCoordinateX": positions_px[:, 0],
         "rlnCoordinateY": positions_px[:, 1],
         **angles,
-        **{label: tables.rows[label][source] for label in _KEPT_LABELS if label in tables.rows},
+        **{
+            label: tables.rows[label].astype(object)[source]
+            for label in _KEPT_LABELS
+            if label in tables.rows
+        },
         "rlnDefocusU": tables.numbers("rlnDefocusU")[source] + offsets_A,
         "rlnDefocusV": tables.numbers("rlnDefocusV")[source] + offsets_A,
         "rlnAutopickFigureOfMerit": snr,
