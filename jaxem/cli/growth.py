@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxem.abinitio import Earlier
-from jaxem.cli.run import read_summary
+from jaxem.cli.folder import read_summary
 from jaxem.io import LazyImages, ParticleFile, read_particles
 
 PARTICLES_FILE = "particles.star"

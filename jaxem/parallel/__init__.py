@@ -3,6 +3,7 @@
 from jaxem.parallel.batching import fold_particles, map_batches
 from jaxem.parallel.checkpoint import NO_CHECKPOINT, Checkpoint, Store
 from jaxem.parallel.chunks import map_chunks, map_rows
+from jaxem.parallel.cluster import Hosts, join_hosts
 from jaxem.parallel.devices import (
     AXIS,
     Share,
@@ -20,6 +21,7 @@ from jaxem.parallel.hosts import (
     share_among_hosts,
 )
 from jaxem.parallel.iterations import iterate
+from jaxem.parallel.lifeline import Lifeline
 from jaxem.parallel.matching import align_particles, orient_particles, scan_particles
 from jaxem.parallel.memory import (
     batch_size,
@@ -37,9 +39,11 @@ from jaxem.parallel.samples import (
     cycle,
     cycle_by_half,
     host_share,
+    in_memory_if_small,
     large_sample,
     read_together,
 )
+from jaxem.parallel.slurm import slurm_hosts
 from jaxem.parallel.stages import along_stage, nearest_limit_shell
 from jaxem.parallel.usable import MIN_PARTICLES, Order, check_enough, first_usable, usable_images
 
@@ -50,6 +54,8 @@ __all__ = [
     "NO_CHECKPOINT",
     "Checkpoint",
     "Contrast",
+    "Hosts",
+    "Lifeline",
     "Order",
     "Progress",
     "Share",
@@ -72,6 +78,8 @@ __all__ = [
     "from_first_host",
     "host_memory_bytes",
     "host_rows",
+    "in_memory_if_small",
+    "join_hosts",
     "host_share",
     "images_per_transfer",
     "iterate",
@@ -93,6 +101,9 @@ __all__ = [
     "scan_particles",
     "share_among_hosts",
     "silent",
+    "slurm_hosts",
+    "stream",
+    "transfer_bytes",
     "sum_particles",
     "typical_deviation",
     "usable_images",
