@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax
 
-from jaxem.parallel import arrays_from_host
+from jaxem.parallel import from_every_host
 
 _HIDING_ALL_CARDS = ("", "-1", "NoDevFiles")
 
@@ -45,15 +45,14 @@ def _idle_card() -> str:
 
 def survey_machines() -> Machines:
     """Every host must call this."""
-    own = [socket.gethostname(), _idle_card()]
-    hosts = [[*map(str, arrays_from_host(own, host))] for host in range(jax.process_count())]
+    hosts = from_every_host((socket.gethostname(), _idle_card()))
     return Machines(
-        [name for name, _ in hosts],
+        [str(name) for name, _ in hosts],
         [" ".join(dict.fromkeys([each.platform, each.device_kind])) for each in jax.devices()],
         [
             f"JAX cannot use the {card} of {name}, so this run is on the CPU. In jaxem's clone, "
             'run: pip install ".[cuda]". Set JAX_PLATFORMS=cpu if the CPU is what you want.'
             for name, card in hosts
-            if card
+            if str(card)
         ],
     )

@@ -200,7 +200,12 @@ def run_demo(out: Path, overwrite: bool, seed: int) -> None:
         schedule = replace(shape, iterations=250), refine
         with show_progress() as progress:
             result = abinitio(
-                particles, PHANTOM_DIAMETER_A, schedule=schedule, seed=seed, progress=progress
+                particles,
+                PHANTOM_DIAMETER_A,
+                schedule=schedule,
+                seed=seed,
+                progress=progress,
+                checkpoint=run.checkpoint,
             )
         record_abinitio(run, result)
         write_mrc(run.folder / "truth.mrc", truth, pixel_size_A)

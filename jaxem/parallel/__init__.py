@@ -39,7 +39,6 @@ from jaxem.parallel.samples import (
     cycle,
     cycle_by_half,
     host_share,
-    in_memory_if_small,
     large_sample,
     read_together,
 )
@@ -78,7 +77,6 @@ __all__ = [
     "from_first_host",
     "host_memory_bytes",
     "host_rows",
-    "in_memory_if_small",
     "join_hosts",
     "host_share",
     "images_per_transfer",
