@@ -99,7 +99,7 @@ def solve(
     checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> AbInitioResult:
     """One run, from a random start or from an `earlier` run on some of the particles."""
-    checkpoint = checkpoint.part(f"seed{seed}")
+    checkpoint = checkpoint.part(f"seed{seed}" + "-continued" * bool(earlier))
     result = _solve_once(problem, seed, earlier, progress, checkpoint)
     if result.resolution_A or not problem.second_look:
         return result

@@ -115,8 +115,8 @@ def peak_correlation(
     """The maximum of `angular_correlation` over ψ, for each reference and for its mirror image.
 
     Half a turn negates the odd harmonics alone, so a quarter turn gives all of an even `angles`.
-    These products alone in jaxem take JAX's default precision, which on an accelerator is reduced:
-    they only choose among references. It is bound by memory here, and gains from a half `dtype`.
+    The maxima only choose among references, so they take JAX's default precision, which an
+    accelerator reduces. It is bound by memory here, and gains from a `dtype` of half precision.
     """
     if angles % 2:
         raise ValueError(f"The number of angles must be even, not {angles}.")

@@ -80,7 +80,7 @@ def search_shift(
         descent = -unit * shift_gradient(origin, observed, model, weights, frequencies)
         direction, new_state = lbfgs.update(descent, state, origin / unit)
         # Off the peak the curvature estimate can have the wrong sign.
-        direction = jnp.where(jnp.vdot(direction, descent) > 0, direction, descent)
+        direction = jnp.where(jnp.sum(direction * descent) > 0, direction, descent)
         trial = optax.projections.projection_box(
             origin - length * unit * direction, start - bound, start + bound
         )

@@ -50,7 +50,9 @@ def best_hops(
     def scores(rotations: Array) -> Array:
         slices = jax.vmap(partial(extract_slice, template.spectrum, frequencies=samples))(rotations)
         slices = jnp.hstack([slices.real, slices.imag])
-        return slices @ moved.T / jnp.sqrt(slices**2 @ power)[:, None]
+        # These scores only choose where to climb from, so an accelerator may round them.
+        cross = jnp.einsum("tk,sk->ts", slices, moved, precision=None)
+        return cross / jnp.sqrt(jnp.matmul(slices**2, power, precision="highest"))[:, None]
 
     table = map_batches(scores, rotations, item_bytes=50 * box**2)
     _, best = jax.lax.top_k(table.max(axis=1), HOPS)

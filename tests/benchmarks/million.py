@@ -4,12 +4,10 @@ Options that are not listed here are passed on to the command. Run this on an id
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+from cost import JAXEM, run
 
 
 def write_repeated(data, star, rows):
@@ -35,25 +33,18 @@ def main():
     with ProcessPoolExecutor(1) as pool:
         pool.submit(write_repeated, options.data, star, options.rows).result()
 
-    command = ["-m", "jaxem.cli", "abinitio", star, f"--out={options.out / 'run'}", *passed_on]
-    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    start, first_s = time.perf_counter(), float("inf")
-    with subprocess.Popen(
-        [sys.executable, *command], env=environment, stdout=subprocess.PIPE, text=True
-    ) as process:
-        for line in process.stdout:
-            elapsed_s = time.perf_counter() - start
-            print(f"{elapsed_s:6.0f} s  {line}", end="", flush=True)
-            if line.startswith("Stage 1"):
-                first_s = min(first_s, elapsed_s)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"Failed: {command}")
-    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    first_stage_s = []
+
+    def note(elapsed_s, line):
+        print(f"{elapsed_s:6.0f} s  {line}", end="", flush=True)
+        if line.startswith("Stage 1"):
+            first_stage_s.append(elapsed_s)
+
+    command = [*JAXEM, "abinitio", star, f"--out={options.out / 'run'}", *passed_on]
+    cpu_s, wall_s, peak_gb = run(command, on_line=note)
     print("     rows  to stage 1 s  wall s   CPU s  peak GB")
     print(
-        f"{options.rows:9}  {first_s:12.1f}  {time.perf_counter() - start:6.0f}  "
-        f"{usage.ru_utime + usage.ru_stime:6.0f}  {peak_gb:7.2f}"
+        f"{options.rows:9}  {first_stage_s[0]:12.1f}  {wall_s:6.0f}  {cpu_s:6.0f}  {peak_gb:7.2f}"
     )
 
 
