@@ -20,6 +20,10 @@ def draw_several(
     key: PRNGKeyArray, scores: Float[Array, "*batch choices"], count: int
 ) -> Int[Array, "*batch count"]:
     """Draws without replacement: the largest of the Gumbel-perturbed scores."""
-    perturbed = scores + jax.random.gumbel(key, scores.shape)
-    # Without the barrier, XLA on CPUs turns `top_k` into a far slower full sort.
-    return jax.lax.optimization_barrier(jax.lax.top_k(perturbed, count))[1]
+    perturbed, drawn = scores + jax.random.gumbel(key, scores.shape), []
+    # On CPUs, XLA turns `top_k` into a full sort, which is far slower for a few draws.
+    for _ in range(count):
+        drawn.append(perturbed.argmax(axis=-1))
+        taken = jax.nn.one_hot(drawn[-1], scores.shape[-1], dtype=bool)
+        perturbed = jnp.where(taken, -jnp.inf, perturbed)
+    return jnp.stack(drawn, axis=-1)
