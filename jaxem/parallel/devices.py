@@ -69,9 +69,19 @@ def host_rows(count: int) -> Int[np.ndarray, "devices size"]:
     return np.minimum(rows[jax.process_index()], count - 1)
 
 
+def _put(tree: Tree, *axes: str) -> Tree:
+    mesh = Mesh(jax.local_devices(), AXIS)
+    return jax.device_put(tree, NamedSharding(mesh, PartitionSpec(*axes)))
+
+
 def replicate(tree: Tree) -> Tree:
     """A copy on each of this host's devices, which mapped functions then take with no transfer."""
-    return jax.device_put(tree, NamedSharding(Mesh(jax.local_devices(), AXIS), PartitionSpec()))
+    return _put(tree)
+
+
+def distribute(tree: Tree) -> Tree:
+    """One entry of the leading axis on each of this host's devices."""
+    return _put(tree, AXIS)
 
 
 def one_replica(tree: Tree) -> Tree:

@@ -6,16 +6,18 @@ from typing import Any, Literal, get_args
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxem.imaging import Particles, Scale, fourier_crop, rewindow
 from jaxem.parallel.chunks import map_rows
+from jaxem.parallel.devices import map_devices
 from jaxem.parallel.hosts import from_every_host
-from jaxem.parallel.memory import images_per_transfer
+from jaxem.parallel.memory import batch_size, images_per_transfer
 
 Contrast = Literal["auto", "white", "dark"]
 
 _CONTRAST_SAMPLE, _DEVIATION_SAMPLE = 4000, 100
+_QUEUED_TRANSFERS = 24
 
 
 def _normalise(
@@ -29,11 +31,17 @@ def _normalise(
     return jax.vmap(one)(images)
 
 
-class _PreparedImages:
+def _join(chunks: list[Array], count: int) -> Float[Array, "count box box"]:
+    return jnp.concatenate(chunks)[:count]
+
+
+class PreparedImages:
     """Images that are prepared as they are read, so that no whole set has to fit in memory."""
 
     def __init__(self, source: Any, sign: float, window: int, box: int, least: float) -> None:
-        self.source, self.window = source, window
+        self.source = source
+        self.sizes: dict[str, Any] = {"window": window, "box": box}
+        self.per_transfer = images_per_transfer(source.shape[-1])
         self.scales = np.float32(sign), np.float32(least)
         self.shape = (source.shape[0], box, box)
 
@@ -41,16 +49,24 @@ class _PreparedImages:
         def read(rows: np.ndarray) -> np.ndarray:
             return np.asarray(self.source[indices[rows]])
 
-        size = images_per_transfer(self.source.shape[-1])
-        return map_rows(
-            _normalise,
-            read,
-            len(indices),
-            size,
-            *self.scales,
-            window=self.window,
-            box=self.shape[1],
-        )
+        size = self.per_transfer
+        return map_rows(_normalise, read, len(indices), size, *self.scales, **self.sizes)
+
+    def on_devices(
+        self, indices: Int[np.ndarray, "devices count"]
+    ) -> Float[Array, "devices count box box"]:
+        """A row of images on each of this host's devices, which may still be busy with other work.
+
+        They never return to the host, so reading goes on while they wait their turn.
+        """
+        count, chunks = indices.shape[1], list[Array]()
+        size = batch_size(count, 1, self.per_transfer)
+        for start in range(0, count, size):
+            chosen = indices.take(start + np.arange(size), axis=1, mode="clip")
+            raw = np.reshape(self.source[chosen.ravel()], (*chosen.shape, *self.source.shape[1:]))
+            chunks.append(map_devices(_normalise, raw, *self.scales, **self.sizes))
+            jax.block_until_ready(chunks[:-_QUEUED_TRANSFERS])
+        return chunks[0] if size == count else map_devices(_join, chunks, count=count)
 
 
 def prepared(
@@ -61,7 +77,7 @@ def prepared(
     Each is divided by its standard deviation or by `least_deviation`, whichever is larger. Images
     that are blank or not finite become zero.
     """
-    images = _PreparedImages(particles.images, sign, window, box, least_deviation)
+    images = PreparedImages(particles.images, sign, window, box, least_deviation)
     return Particles(images, particles.ctf, np.float32(particles.pixel_size_A * window / box))
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxem.imaging import Batch, Particles
-from jaxem.parallel.devices import host_rows
+from jaxem.parallel.devices import distribute, host_rows
 from jaxem.parallel.hosts import least_on_any_host, share_among_hosts
 from jaxem.parallel.memory import host_memory_bytes
 from jaxem.parallel.pipeline import read_ahead
+from jaxem.parallel.prepare import PreparedImages
 
 EVERY_PARTICLE = 2**31 - 1
 """The size of a pool without a limit. None in its place would cost a stage its compiled code."""
@@ -44,12 +45,10 @@ def read_together(source: Particles, indices: Int[np.ndarray, " count"]) -> Part
 
 def host_share(source: Particles, indices: Int[np.ndarray, " count"]) -> Particles:
     """The `Share` of a batch for each of this host's devices, along a new leading axis."""
-    rows = host_rows(len(indices))
-    own = source.take(indices[rows.ravel()])
-    images, ctf = jax.tree.map(
-        lambda f: f.reshape(*rows.shape, *f.shape[1:]), (own.images, own.ctf)
-    )
-    return Particles(images, ctf, np.full(len(rows), own.pixel_size_A))
+    own, images = indices[host_rows(len(indices))], source.images
+    images = images.on_devices(own) if isinstance(images, PreparedImages) else images[own]
+    ctf = jax.tree.map(lambda field: field[own], source.ctf)
+    return distribute(Particles(images, ctf, np.full(len(own), source.pixel_size_A)))
 
 
 def batches(
