@@ -21,6 +21,13 @@ def succeed(*arguments, cwd):
     return done.stdout
 
 
+def kill_at(task, command, cwd):
+    arguments = [sys.executable, "-m", "jaxem.cli", *command.split()]
+    with subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
+        assert any(line.startswith(task) for line in process.stdout)
+        process.kill()
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
@@ -57,6 +64,12 @@ def test_simulate_feeds_abinitio_which_feeds_reconstruct(project):
     assert "already holds the finished" in succeed(command, cwd=project)
     assert "--overwrite" in jaxem(command, "--seed 1", cwd=project).stderr
     np.testing.assert_array_equal(mrcfile.read(project / "run/map_1.mrc"), volume)
+
+    command = command.replace("--out run", "--out killed")
+    kill_at("Stage 2", command, cwd=project)
+    assert "--seed" in jaxem(command, "--seed 1", cwd=project).stderr
+    assert "Stage 1" not in succeed(command, cwd=project)
+    np.testing.assert_array_equal(mrcfile.read(project / "killed/map_1.mrc"), volume)
 
 
 def test_repeats_give_a_medoid_that_a_grown_file_continues_but_not_a_changed_one(project):
@@ -186,7 +199,7 @@ def test_match_resumes_and_feeds_extract_which_feeds_reconstruct(tmp_path):
     assert (tmp_path / "run/report.html").read_text().count("data:image/png") == 3
     first = (tmp_path / "run/matches.star").read_text()
 
-    for name in ("summary.json", "report.html", "matches.star", "candidates.star"):
+    for name in ("summary.json", "inputs.json", "report.html", "matches.star", "candidates.star"):
         (tmp_path / "run" / name).unlink()  # As a killed run leaves the folder.
     assert "other input or options" in jaxem(command, "--b-factor 9", cwd=tmp_path).stderr
     assert "to search: 1 of 2" in succeed(command, cwd=tmp_path)

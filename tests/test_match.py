@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from memory_store import Memory
 from scipy import ndimage
 
 from jaxem import geometry as g
@@ -45,28 +46,6 @@ def scene():
         VOLUME, PIXEL_A, cells=4, cell_px=48, ctf=OPTICS, snr=16, decoy=decoy, defocus_spread_A=500
     )
     return micrograph._replace(image=100 + 7 * micrograph.image[:, :187]), truth
-
-
-class Memory(dict):
-    """A store that is due every few times, and remembers each state that a kill could leave."""
-
-    def __init__(self, saved=(), period=1):
-        super().__init__(saved)
-        self.states, self.asked, self.period = [], 0, period
-
-    def __bool__(self):
-        return True
-
-    def load(self, name):
-        return name in self and [array.copy() for array in self[name]]
-
-    def save(self, name, arrays):
-        self[name] = [array.copy() for array in arrays]
-        self.states.append(dict(self))
-
-    def due(self):
-        self.asked += 1
-        return self.asked % self.period == 0
 
 
 @pytest.fixture(scope="module")

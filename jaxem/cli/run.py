@@ -4,10 +4,9 @@ import json
 import platform
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -73,11 +72,6 @@ def record_particles(
     run.facts["Particles"] = f"{count:,} at {pixel_size_A:g} Å a pixel, protein {contrast}"
     if left_out:
         run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
-
-
-def fingerprint(inputs: Iterable[Path]) -> str:
-    """Changes when any of the files does."""
-    return sha256(repr(file_marks(inputs)).encode()).hexdigest()
 
 
 def _write_records(

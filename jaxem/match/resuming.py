@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxem.parallel import Checkpoint, Progress, Store, batch_size, map_chunks, progress_between
+from jaxem.parallel import Checkpoint, Progress, Store, chunk_size, map_chunks, progress_between
 
-_ROUNDS_BETWEEN_SAVES, _LEAST_CHUNK = 16, 64
+_ROUNDS_BETWEEN_SAVES = 16
 
 
 class _Stamped(NamedTuple):
@@ -82,8 +82,10 @@ def resumable_chunks(
     `replicate` what is shared and large.
     """
     count, checkpoint = len(jax.tree.leaves(items)[0]), stamped(checkpoint, items)
-    chunk = max(batch_size(1 << 30, item_bytes), _LEAST_CHUNK)
-    length, end = _ROUNDS_BETWEEN_SAVES * jax.local_device_count() * chunk, max(count, 1)
+    length, end = (
+        _ROUNDS_BETWEEN_SAVES * jax.local_device_count() * chunk_size(item_bytes),
+        max(count, 1),
+    )
     done, results = checkpoint.restore((0, like))
     for start in range(int(done), end, length):
         rows = slice(start, min(start + length, end))

@@ -2,7 +2,7 @@
 
 from jaxem.parallel.batching import fold_particles, map_batches
 from jaxem.parallel.checkpoint import NO_CHECKPOINT, Checkpoint, Store
-from jaxem.parallel.chunks import map_chunks, map_rows
+from jaxem.parallel.chunks import chunk_size, map_chunks, map_rows
 from jaxem.parallel.cluster import Hosts, join_hosts
 from jaxem.parallel.devices import (
     AXIS,
@@ -65,6 +65,7 @@ __all__ = [
     "batch_size",
     "batches",
     "check_enough",
+    "chunk_size",
     "collect_rows",
     "contrast_sign",
     "cycle",
@@ -77,7 +78,6 @@ __all__ = [
     "from_first_host",
     "host_memory_bytes",
     "host_rows",
-    "join_hosts",
     "host_share",
     "images_per_transfer",
     "iterate",

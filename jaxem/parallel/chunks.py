@@ -46,12 +46,16 @@ def map_rows(
     return outputs
 
 
+def chunk_size(item_bytes: int) -> int:
+    """How many items `map_chunks` hands to a device at once."""
+    return int(np.clip(batch_size(1 << 30, item_bytes), _LEAST_CHUNK, _LARGEST_CHUNK))
+
+
 def map_chunks(
     function: Callable[..., PyTree], items: PyTree, *shared: PyTree, item_bytes: int, **options: Any
 ) -> Any:
     """`map_rows` over the leading axis of arrays, given the function's scratch memory per item."""
-    size = int(np.clip(batch_size(1 << 30, item_bytes), _LEAST_CHUNK, _LARGEST_CHUNK))
-    count = len(jax.tree.leaves(items)[0])
+    size, count = chunk_size(item_bytes), len(jax.tree.leaves(items)[0])
     if not count:  # The shapes of no results are those of one.
         items = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), items)
 

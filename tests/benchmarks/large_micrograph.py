@@ -6,12 +6,11 @@ listed here are passed on to the command. Run this on an idle machine.
 
 import argparse
 import shutil
-import sys
 from pathlib import Path
 
 import mrcfile
 import numpy as np
-from cost import run
+from cost import JAXEM, run
 
 SHAPE = 4092, 5760
 COARSE = "--view-step=30", "--inplane-step=30"
@@ -29,7 +28,7 @@ def main():
     margins = [(0, max(size - side, 0)) for size, side in zip(SHAPE, montage.shape, strict=True)]
     mrcfile.write(options.out / "micrograph.mrc", np.pad(montage, margins, "wrap"))
 
-    command = [sys.executable, "-m", "jaxem.cli", "match", star, options.data / "template.mrc"]
+    command = [*JAXEM, "match", star, options.data / "template.mrc"]
     cpu_s, wall_s, peak_gb = run([*command, f"--out={options.out / 'run'}", *COARSE, *passed_on])
     print(f"{cpu_s:.0f} CPU s, {wall_s:.0f} s wall, {peak_gb:.2f} GB")
 

@@ -5,12 +5,11 @@ Options that are not listed here are passed on to the command. Run this on an id
 
 import argparse
 import json
-import sys
 from math import ceil
 from pathlib import Path
 
 import numpy as np
-from cost import run
+from cost import JAXEM, run
 from scipy.spatial.transform import Rotation
 
 NOMINAL_ORIENTATIONS = 1_584_000
@@ -46,7 +45,7 @@ def main():
     options, passed_on = parser.parse_known_args()
 
     star, template = options.data / "micrographs.star", options.data / options.template
-    command = [sys.executable, "-m", "jaxem.cli", "match", star, template, f"--out={options.out}"]
+    command = [*JAXEM, "match", star, template, f"--out={options.out}"]
     cpu_s, wall_s, peak_gb = run([*command, *passed_on])
 
     # Imported late: a child's peak memory would otherwise start from this process's size.

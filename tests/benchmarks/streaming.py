@@ -5,12 +5,11 @@ Options that are not listed here are passed on to the command. Run this on an id
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 from abinitio import fsc05
-from cost import run
+from cost import JAXEM, run
 
 from jaxem.io import read_particles, write_star
 
@@ -29,8 +28,8 @@ def main():
     print("particles  continued from  fsc05 Å  stated Å  CPU s")
     for count in np.linspace(0, tables.count, options.instalments + 1, dtype=int)[1:]:
         write_star(star, tables.take(np.arange(count)).blocks)
-        command = ["-m", "jaxem.cli", "abinitio", star, f"--out={options.out / 'run'}", *passed_on]
-        cpu_s, *_ = run([sys.executable, *command])
+        command = [*JAXEM, "abinitio", star, f"--out={options.out / 'run'}", *passed_on]
+        cpu_s, *_ = run(command)
         summary = json.loads((options.out / "run/summary.json").read_text())
         agreement_A = fsc05(options.out / "run/map_1.mrc", options.data / options.truth)
         print(
