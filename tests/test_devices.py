@@ -5,8 +5,10 @@ import pickle
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import small_jobs as jobs
@@ -15,6 +17,7 @@ from memory_store import Memory
 from jaxem import abinitio as a
 from jaxem import classify as c
 from jaxem import parallel
+from jaxem.imaging import Batch
 from jaxem.maps import docked_correlation
 
 pytestmark = pytest.mark.xdist_group("devices")
@@ -100,6 +103,25 @@ def test_two_hosts_give_the_result_of_one_and_read_only_their_shares(tmp_path, d
     for ours, theirs in zip(first["reconstruct"][1:], second["reconstruct"][1:], strict=True):
         assert len(ours | theirs) >= jobs.COUNT - 1
         assert not ours & theirs
+
+
+def test_the_papers_table_couples_the_particles_of_all_devices(data):
+    particles, indices, key = data["particles"], np.arange(jobs.SAMPLE) + 9, jax.random.key(0)
+    stage = replace(jobs.shape_stage(particles, 1), search="table", shift_grid=1, trial_origins=1)
+    batch = Batch(parallel.prepared(particles, 1.0, jobs.BOX, stage.box).take(indices), indices)
+    state = a.init(key, batch, np.arange(jobs.COUNT) % 2, jobs.DIAMETER_A, data["poses"])
+
+    def on_device(rows):
+        own = jax.tree.map(
+            lambda leaf: jnp.asarray(leaf)[rows] if leaf.ndim else leaf, batch.particles
+        )
+        return a.step(key, state, Batch(own, indices), stage, "devices")
+
+    rows = np.arange(69).reshape(3, 23).clip(max=jobs.SAMPLE - 1)
+    found = jax.tree.map(
+        lambda leaf: leaf[2], jax.jit(jax.vmap(on_device, axis_name="devices"))(rows)
+    )
+    check_equal_to_rounding(found, a.step(key, state, batch, stage))
 
 
 def test_results_hold_when_products_take_bfloat16(tmp_path, data, expected):

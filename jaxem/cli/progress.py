@@ -10,12 +10,13 @@ from rich.console import Console
 from jaxem.parallel import Progress
 
 _LOG_INTERVAL_S = 10
+_LEAP = 0.15
 
 
-def _time_left(elapsed_s: float, fraction: float) -> str:
-    if fraction < 0.02:
+def _time_left(elapsed_s: float, gained: float, fraction: float) -> str:
+    if gained < 0.02:
         return "estimating the time left"
-    minutes, seconds = divmod(round(elapsed_s * (1 - fraction) / fraction), 60)
+    minutes, seconds = divmod(round(elapsed_s * (1 - fraction) / gained), 60)
     return f"about {minutes}:{seconds:02d} left"
 
 
@@ -24,7 +25,7 @@ def show_progress() -> Iterator[Progress]:
     """A callback for a driver's `progress`."""
     console, start = Console(), time.monotonic()
     columns = ("{task.description}", rich.progress.BarColumn(), "{task.fields[status]}")
-    last_task, last_time, last_fraction = "", start, 0.0
+    last_task, last_time, last_fraction, first_fraction = "", start, 0.0, 0.0
 
     with rich.progress.Progress(
         *columns,
@@ -36,12 +37,15 @@ def show_progress() -> Iterator[Progress]:
         row = bar.add_task("Starting", total=1, status="")
 
         def update(task: str, fraction: float) -> None:
-            nonlocal start, last_task, last_time, last_fraction
+            nonlocal start, last_task, last_time, last_fraction, first_fraction
             now = time.monotonic()
-            if fraction < last_fraction - 0.5:  # The driver has begun anew.
-                start = now
+            # The driver has begun anew, or has skipped what its checkpoint holds.
+            if abs(fraction - last_fraction) > _LEAP:
+                start, first_fraction = now, fraction
             last_fraction = fraction
-            status = f"{fraction:.0%}, {_time_left(now - start, fraction)}"
+            status = (
+                f"{fraction:.0%}, {_time_left(now - start, fraction - first_fraction, fraction)}"
+            )
             bar.update(row, description=task, completed=fraction, status=status)
             if bar.disable and (task != last_task or now - last_time > _LOG_INTERVAL_S):
                 print(f"{task}: {status}", flush=True)

@@ -1,5 +1,6 @@
 """Kill a command at random moments until it finishes, and compare with an unbroken run's files.
 
+New runs are begun until there have been enough kills.
 For example: kills.py --out runs -- abinitio particles.star --diameter 190
 """
 
@@ -8,6 +9,7 @@ import filecmp
 import random
 import sys
 from pathlib import Path
+from tempfile import mkdtemp
 
 from cost import JAXEM, run
 
@@ -22,27 +24,26 @@ def main():
     parser.add_argument("command", nargs="+", help="what follows `jaxem`, less --out")
     options = parser.parse_args()
 
-    unbroken, broken, cache = (options.out / name for name in ("unbroken", "broken", "cache"))
+    generator, command = random.Random(options.seed), [*JAXEM, *options.command]
+    unbroken, cache = options.out / "unbroken", options.out / "cache"
     options.out.mkdir(parents=True)
-    _, wall_s, _ = run([*JAXEM, *options.command, f"--out={unbroken}"], cache)
-    command, generator, kills = (
-        [*JAXEM, *options.command, f"--out={broken}"],
-        random.Random(options.seed),
-        0,
-    )
-    while kills < options.kills:
-        lines, limit_s = ["Starting\n"], generator.uniform(0.05, 0.3) * wall_s
-        if run(command, cache, limit_s, lambda _, line, lines=lines: lines.append(line)):
-            break
-        kills += 1
-        print(f"Killed after {limit_s:5.1f} s, at: {lines[-1]}", end="", flush=True)
-    run(command, cache)
-
+    _, wall_s, _ = run([*command, f"--out={unbroken}"], cache)
     files = [path.relative_to(unbroken) for path in unbroken.rglob("*") if path.is_file()]
-    files = [name for name in files if name.name not in _UNLIKE]
-    unequal = [name for name in files if not same(unbroken / name, broken / name)]
-    print(f"After {kills} kills, {len(files) - len(unequal)} of {len(files)} files are identical.")
-    sys.exit(f"These differ: {', '.join(map(str, unequal))}" if unequal else 0)
+    files, kills, lines = [name for name in files if name.name not in _UNLIKE], 0, ["Starting\n"]
+
+    while kills < options.kills:
+        broken = Path(mkdtemp(prefix="broken-", dir=options.out))
+        while True:
+            limit_s = generator.uniform(0.05, 0.5) * wall_s if kills < options.kills else None
+            if run(
+                [*command, f"--out={broken}"], cache, limit_s, lambda _, line: lines.append(line)
+            ):
+                break
+            kills += 1
+            print(f"Killed after {limit_s:5.1f} s, at: {lines[-1]}", end="", flush=True)
+        if unequal := [str(name) for name in files if not same(unbroken / name, broken / name)]:
+            sys.exit(f"These differ in {broken}: {', '.join(unequal)}")
+        print(f"Finished, with all {len(files)} files identical.", flush=True)
 
 
 def same(first, second):
