@@ -14,6 +14,7 @@ from unittest.mock import patch
 import jax
 import jax.numpy as jnp
 import numpy as np
+from memory_store import Memory
 
 from jaxem import abinitio as a
 from jaxem import classify as c
@@ -112,9 +113,17 @@ def reconstruct(data):
     return maps.volume, checked, images.read
 
 
+def whole_and_resumed(data):
+    """A run, and the same again from its last save, which only the first host has."""
+    checkpoint = parallel.Checkpoint(None if jax.process_index() else Memory())
+    return [abinitio(data, checkpoint=checkpoint) for _ in range(2)]
+
+
 def run_all(data):
-    jobs = abinitio, classify, match, reconstruct
+    jobs = classify, match, reconstruct
+    whole, resumed = whole_and_resumed(data)
     steps = {"step_3d": one_step(data, a), "step_2d": one_step(data, c)}
+    steps |= {"abinitio": whole, "resumed": resumed}
     return steps | {job.__name__: job(data) for job in jobs}
 
 

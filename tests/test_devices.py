@@ -79,6 +79,7 @@ def check_same_results(found, expected, data):
         check_equal_to_rounding(found[name], expected[name])
     check_equal_to_rounding(found["reconstruct"][0], expected["reconstruct"][0])
     check_quality(found, data)
+    np.testing.assert_equal(found["resumed"], found["abinitio"])
     check_matches(found["match"][0], expected["match"][0], 1e-3)
 
 
@@ -98,7 +99,7 @@ def test_two_hosts_give_the_result_of_one_and_read_only_their_shares(tmp_path, d
         shared = ["--hosts=2", f"--coordinator=127.0.0.1:{free.getsockname()[1]}"]
     first, second = run(tmp_path, data, 1, *([*shared, f"--host-index={n}"] for n in (0, 1)))
     check_same_results(first, expected, data)
-    np.testing.assert_equal(second["abinitio"].poses, first["abinitio"].poses)
+    np.testing.assert_equal(second["resumed"], first["abinitio"])
     assert (first["match"][1], second["match"]) == ([0, 2], ({}, [1]))
     for ours, theirs in zip(first["reconstruct"][1:], second["reconstruct"][1:], strict=True):
         assert len(ours | theirs) >= jobs.COUNT - 1

@@ -51,8 +51,11 @@ class Course:
         self.order = Order(
             particles,
             np.random.default_rng(seed).permutation(particles.count),
-            checkpoint.part("usable"),
-            lambda task, _: progress(task, self.done),
+            partial(
+                problem.source.usable,
+                checkpoint.part("usable"),
+                lambda task, _: progress(task, self.done),
+            ),
         )
         self.history: list[tuple[int, np.ndarray]] = []
         """Each iteration's stage, from 1, and the fields of its `Info`."""
@@ -107,6 +110,6 @@ class Course:
         images = averages_as_particles(classes)
         averages = Source(images, 1.0, source.diameter_A, images.half_sets(None))
         rows = np.random.default_rng(self.seed).permutation(len(classes.averages)) * 2
-        order = Order(images, np.stack([rows, rows + 1], axis=1).ravel())
+        order = Order(images, np.stack([rows, rows + 1], axis=1).ravel(), averages.usable)
         state = self.run(self.start(averages, order, 0, None), averages, order, range(stages))
         return member_poses(classes, source.halves, state.poses)

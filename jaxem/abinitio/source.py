@@ -1,16 +1,28 @@
 """The images that a run's stages draw on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from jaxem.abinitio.classes import balanced_samples
 from jaxem.abinitio.stage import Stage
 from jaxem.imaging import Batch, Classes, Particles, Scale
-from jaxem.parallel import Order, batches, cycle, cycle_by_half, prepared, read_together
+from jaxem.parallel import (
+    NO_CHECKPOINT,
+    Checkpoint,
+    Order,
+    Progress,
+    batches,
+    cycle,
+    cycle_by_half,
+    prepared,
+    read_together,
+    silent,
+    usable_images,
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,15 @@ class Source:
     diameter_A: float
     halves: Int[np.ndarray, " count"]
     classes: Classes | None = None
+    _usable: list[np.ndarray] = field(default_factory=list)
+
+    def usable(
+        self, checkpoint: Checkpoint = NO_CHECKPOINT, progress: Progress = silent
+    ) -> Bool[np.ndarray, " count"]:
+        """The `usable_images`, which all seeds share."""
+        if not self._usable:
+            self._usable.append(usable_images(self.particles, checkpoint, progress))
+        return self._usable[0]
 
     def at_box(self, box: int) -> Particles:
         return prepared(

@@ -36,6 +36,7 @@ from jaxem.parallel import (
     progress_between,
     read_together,
     silent,
+    usable_images,
 )
 
 Method = Literal["alignment", "invariants"]
@@ -149,7 +150,7 @@ def classify(
         checkpoint.part("classes"),
         np.random.default_rng(seed).permutation(count),
     )
-    order = Order(particles, shuffled, checkpoint.part("usable"))
+    order = Order(particles, shuffled, partial(usable_images, particles, checkpoint.part("usable")))
     known = len(order.pool(_DECIDING_COUNT))
     check_enough(known)
     check_classes(classes, known)

@@ -33,7 +33,6 @@ from jaxem.parallel import (
     Checkpoint,
     Progress,
     collect_rows,
-    from_first_host,
     images_per_transfer,
     map_batches,
     map_rows,
@@ -186,7 +185,9 @@ def cluster_invariants(
         centres, labels, _ = jax.device_get(kmeans(key, points, classes))
     centres = centres[:classes]
     references = _aligned_means(points, harmonics, centres, labels)
-    model, sums = from_first_host((_Model(components, centres, references), sums))
+    model, sums = checkpoint.part("model").first_value(
+        (_Model(components, centres, references), sums)
+    )
 
     def assign(places: np.ndarray) -> tuple[Array, Array, Array]:
         def read(rows: np.ndarray) -> tuple[Array, Array]:

@@ -10,7 +10,9 @@ from jaxtyping import Int
 
 from jaxem.abinitio import Earlier
 from jaxem.cli.folder import read_summary
+from jaxem.imaging import Poses
 from jaxem.io import LazyImages, ParticleFile, read_particles
+from jaxem.parallel import arrays_from_host
 
 PARTICLES_FILE = "particles.star"
 _CHECKED_IMAGES = 32
@@ -41,7 +43,18 @@ def _rows_in(source: ParticleFile, old: ParticleFile) -> Int[np.ndarray, " old"]
 
 
 def earlier_run(out: Path, source: ParticleFile, options: dict[str, Any]) -> Earlier | None:
-    """The folder's result, if this command made it from fewer of the very same particles."""
+    """The folder's result, if this command made it from fewer of the very same particles.
+
+    The first host looks, since the others may not see its folder.
+    """
+    found = None if jax.process_index() else _read_earlier(out, source, options)
+    if not (arrays := arrays_from_host(jax.tree.leaves(found))):
+        return None
+    rows, rotations, origins_A, labels, weights, converged = arrays
+    return Earlier(rows, Poses(rotations, origins_A), labels, weights, bool(converged))
+
+
+def _read_earlier(out: Path, source: ParticleFile, options: dict[str, Any]) -> Earlier | None:
     summary = read_summary(out)
     if (summary.get("command"), summary.get("options")) != ("abinitio", options):
         return None

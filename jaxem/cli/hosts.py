@@ -27,6 +27,11 @@ ARRIVAL_S, SILENCE_S = 300, 120
 def _find_hosts(coordinator: str | None, count: int | None, index: int | None) -> Hosts | None:
     if count is None and index is None:
         if hosts := slurm_hosts(os.environ):
+            if not hosts.rank:
+                print(
+                    f"Joining the {hosts.size} tasks of this SLURM step. --hosts 1 runs alone.",
+                    flush=True,
+                )
             return hosts._replace(coordinator=coordinator or hosts.coordinator)
         if coordinator is None:
             return None

@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from jaxem.parallel.hosts import from_first_host
+
 Tree = TypeVar("Tree")
 
 
@@ -40,6 +42,12 @@ class Checkpoint(NamedTuple):
         """What was saved here, in NumPy and with the structure of `start`, or else `start`."""
         arrays = self.store and self.store.load(self.name)
         return jax.tree.unflatten(jax.tree.structure(start), arrays) if arrays else start
+
+    def first_value(self, tree: Tree) -> Tree:
+        """What the first host had here on the first attempt, since later work may rest on that."""
+        if (kept := self.restore(tree)) is tree:
+            self.save(tree)
+        return from_first_host(kept)
 
     def save(self, tree: PyTree) -> None:
         if self.store:

@@ -30,7 +30,12 @@ def map_rows(
     starts, outputs = range(0, count, devices * size), None
 
     def read_round(start: int) -> PyTree:
-        chunks = read(np.minimum(np.arange(start, start + devices * size), count - 1))
+        chunks = read(np.arange(start, min(start + devices * size, count)))
+        if (
+            start + devices * size > count
+        ):  # The last row fills the round, without being read again.
+            rows = np.minimum(np.arange(devices * size), count - start - 1)
+            chunks = jax.tree.map(lambda leaf: leaf[rows], chunks)
         return jax.tree.map(lambda leaf: leaf.reshape(devices, size, *leaf.shape[1:]), chunks)
 
     rounds = read_ahead(read_round, starts)

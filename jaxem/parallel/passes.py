@@ -95,7 +95,8 @@ def sum_particles(
     first = int(from_first_host(saved))
     sums = jax.tree.map(lambda s: np.broadcast_to(s, (jax.local_device_count(), *s.shape)), sums)
     add_share = over_all_devices(_add_share, (0, 0, None, None, None), 0, 0, add=add)
-    for leg_start in range(first, len(members), leg):
+    # Even with nothing left to add, one leg must take the first host's saved sums to the others.
+    for leg_start in range(first, max(len(members), first + 1), leg):
         sums, leg_end = over_all_devices(on_first_device, (0,), 0, 0)(sums), leg_start + leg
         starts, earlier = range(leg_start, min(leg_end, len(members)), size), None
         for start, batch in zip(starts, read_ahead(read, starts), strict=True):
@@ -104,8 +105,8 @@ def sum_particles(
             jax.block_until_ready(earlier)  # Reading must not run far ahead of the devices.
             earlier = mark
         sums = over_all_devices(_total, (0,), 0, 0)(sums)
-        if checkpoint.due():
+        if starts and checkpoint.due():
             checkpoint.save(
                 (leg_end, [np.asarray(s)[0] for s in jax.tree.leaves(one_replica(sums))])
             )
-    return jax.tree.map(lambda s: s[0], one_replica(sums) if first < len(members) else sums)
+    return jax.tree.map(lambda s: s[0], one_replica(sums))

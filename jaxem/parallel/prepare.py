@@ -100,10 +100,8 @@ def contrast_sign(particles: Particles, diameter_A: float, contrast: Contrast = 
     window = Scale.of(particles, diameter_A).window
     count = min(particles.count, _CONTRAST_SAMPLE)
     chosen = np.arange(count) * particles.count // count
-    own, size = (
-        chosen[jax.process_index() :: jax.process_count()],
-        images_per_transfer(particles.box),
-    )
+    own = chosen[jax.process_index() :: jax.process_count()]
+    size = images_per_transfer(particles.box) * jax.local_device_count()
     images, total = prepared(particles, 1.0, window, window).images, np.zeros((window, window))
     for start in range(0, len(own), size):
         total += images[own[start : start + size]].sum(axis=0)

@@ -1,5 +1,6 @@
 """Which images are finite and not blank."""
 
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
@@ -52,12 +53,11 @@ class Order:
         self,
         particles: Particles,
         indices: Int[np.ndarray, " count"],
-        checkpoint: Checkpoint = NO_CHECKPOINT,
-        progress: Progress = silent,
+        usable: Callable[[], Bool[np.ndarray, " count"]],
     ) -> None:
         self.particles, self.indices = particles, indices
-        self.usable = cache(partial(usable_images, particles, checkpoint, progress))
-        """Call it for `usable_images`, which are found only once."""
+        self.usable = cache(usable)
+        """Gives the `usable_images`, and is not called before they are all needed."""
         self._first = cache(partial(first_usable, particles, indices))
 
     def pool(self, count: int) -> Int[np.ndarray, " pool"]:
