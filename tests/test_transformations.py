@@ -215,6 +215,8 @@ def test_jit_and_vmap(function):
 
     def call(arrays):
         result = function(*structure.unflatten(arrays.get(*item) for item in enumerate(leaves)))
+        if function is imaging.particle_keys:
+            return jax.random.key_data(result)
         # Equivalent frames tie, so only the score is well defined.
         return result[1] if function is maps.find_symmetry_axes else result
 
