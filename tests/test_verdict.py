@@ -85,6 +85,7 @@ def test_coverage_finds_a_missing_cone_unless_symmetry_fills_it():
         return a.view_coverage(views, np.ones(len(views)), point_group(name))
 
     assert coverage(directions) > 0.85
+    assert coverage(np.tile(directions[:3000], (333, 1))) > 0.8
     assert coverage(top) == 0
     assert coverage(top, "O") > 0.5
     assert coverage(side) > 0.5  # A ring of side views lacks nothing.

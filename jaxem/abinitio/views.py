@@ -36,7 +36,8 @@ def view_coverage(
 
     An image holds the axes that lie across its direction.
     """
-    chosen = slice(None, None, -(-len(directions) // _SAMPLE))
+    # Not every n-th, since a file's rows may repeat with some period.
+    chosen = np.random.default_rng(0).permutation(len(directions))[:_SAMPLE]
     axes, band = np.asarray(sphere_grid(_AXES))[: _AXES // 2], np.sin(np.radians(_BAND_DEG))
     seen = sum(
         weights[chosen] @ (np.abs(directions[chosen] @ member @ axes.T) < band) for member in group
