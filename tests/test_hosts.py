@@ -44,7 +44,9 @@ def test_a_killed_first_host_ends_the_other_and_slurm_tasks_resume(pair, tmp_pat
         assert (tmp_path / "out/total").read_text() == "2"
         status, printed, errors = first.outcome()
     assert (status, errors) == (0, "")
-    assert printed.startswith("Device: 4 × cpu on 2 hosts")
+    joining, devices, *_ = printed.splitlines()
+    assert "--hosts 1" in joining
+    assert devices.startswith("Device: 4 × cpu on 2 hosts")
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert (summary["devices"], len(summary["hosts"])) == (["cpu"] * 4, 2)
 

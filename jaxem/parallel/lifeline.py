@@ -7,7 +7,7 @@ import json
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from threading import Event, Lock, Semaphore, Thread
 from typing import Any
 
@@ -49,6 +49,7 @@ class Lifeline:
         self.index, self.count, self._on_lost, self._silence_s = index, count, on_lost, silence_s
         self._name = f"Host {index} ({socket.gethostname()})"
         self._peers: dict[int, _Peer] = {}
+        self._open = ExitStack()
         self._ready, self._over, self._lost = Semaphore(0), Event(), ""
         Thread(target=self._beat, daemon=True).start()
 
@@ -67,18 +68,20 @@ class Lifeline:
     def finish(self) -> None:
         """Return once every host has done its work, however long that takes."""
         self._meet(last=True)
+        self._open.close()
 
     def abandon(self, reason: str) -> None:
         """Tell the others why this host is about to end."""
         self._over.set()
         self._tell(ended=self._lost or f"{self._name} ended: {reason}")
+        self._open.close()
 
     def _receive(self, address: tuple[str, int], deadline: float) -> bool:
-        self._server = listen(address)  # Stays open, so that no other job takes the port.
-        self._server.settimeout(_BEAT_S)
+        server = self._open.enter_context(listen(address))  # So that no other job takes the port.
+        server.settimeout(_BEAT_S)
         while len(self._peers) < self.count - 1 and time.monotonic() < deadline:
             try:
-                connection, _ = self._server.accept()
+                connection, _ = server.accept()
                 connection.settimeout(_HELLO_S)
                 with connection.makefile("rb", buffering=0) as stream:
                     hello = json.loads(stream.readline(_LONGEST_LINE_BYTES))
