@@ -28,10 +28,8 @@ def _solve_once(
 ) -> AbInitioResult:
     source = problem.source
     schedule = continued_schedule(problem, earlier) if earlier else problem.schedule
-    course, first = (
-        Course(problem, schedule, seed, progress, checkpoint),
-        sum(s.on_averages for s in schedule),
-    )
+    course = Course(problem, schedule, seed, progress, checkpoint)
+    first = sum(stage.on_averages for stage in schedule)
     if earlier:
         state = continued_state(course.key, problem, earlier, schedule[0])
     else:

@@ -146,10 +146,8 @@ def classify(
     if method not in get_args(Method):
         raise ValueError(f"Unknown method {method!r}: choose alignment or invariants.")
     progress("Reading particles", 0.0)
-    checkpoint, shuffled = (
-        checkpoint.part("classes"),
-        np.random.default_rng(seed).permutation(count),
-    )
+    checkpoint = checkpoint.part("classes")
+    shuffled = np.random.default_rng(seed).permutation(count)
     order = Order(particles, shuffled, partial(usable_images, particles, checkpoint.part("usable")))
     known = len(order.pool(_DECIDING_COUNT))
     check_enough(known)

@@ -31,9 +31,7 @@ def map_rows(
 
     def read_round(start: int) -> PyTree:
         chunks = read(np.arange(start, min(start + devices * size, count)))
-        if (
-            start + devices * size > count
-        ):  # The last row fills the round, without being read again.
+        if start + devices * size > count:  # The last row fills the round, and is read once.
             rows = np.minimum(np.arange(devices * size), count - start - 1)
             chunks = jax.tree.map(lambda leaf: leaf[rows], chunks)
         return jax.tree.map(lambda leaf: leaf.reshape(devices, size, *leaf.shape[1:]), chunks)

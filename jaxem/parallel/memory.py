@@ -22,7 +22,8 @@ def _coarse(size_bytes: float) -> int:
 def _job_limits_bytes() -> list[int]:
     """What SLURM or a container allows this process, through its control groups."""
     own, root = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-    groups = [Path(line.partition("/")[2]) for line in own.read_text().split()]
+    lines = own.read_text().splitlines() if own.exists() else []
+    groups = [Path(line.partition("/")[2]) for line in lines]
     files = [
         file
         for group in groups
@@ -37,7 +38,7 @@ def _job_limits_bytes() -> list[int]:
 def host_memory_bytes() -> int:
     """What was free for this process when it first asked."""
     free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    return _coarse(min([free, *(_job_limits_bytes() if psutil.LINUX else ())]))
+    return _coarse(min([free, *_job_limits_bytes()]))
 
 
 @cache
