@@ -43,11 +43,8 @@ class Course:
         particles = problem.source.particles
         self.schedule, self.seed, self.checkpoint = schedule, seed, checkpoint
         self.key, self.group = jax.random.key(seed), point_group(problem.symmetry)
-        self.marks, self.progress, self.done = (
-            progress_marks(schedule, particles.count),
-            progress,
-            0.0,
-        )
+        self.marks = progress_marks(schedule, particles.count)
+        self.progress, self.done = progress, 0.0
         self.order = Order(
             particles,
             np.random.default_rng(seed).permutation(particles.count),
