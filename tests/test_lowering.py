@@ -33,8 +33,8 @@ SIZES = {"directions": 40, "rings": 5, "harmonics": 8, "trial_origins": 2, "shif
 STAGE = a.Stage(2, COUNT, (40.0, 30.0), BOX, "posterior", "none", **SIZES)
 FAULTS = {
     "host callback": r"callback|stablehlo\.(send|recv|infeed|outfeed)",
-    # JAX counts its own random bits with ui64.
-    "64-bit type": r"(-> |^ *%\S+ = [^{<]* : )tensor<(\d+x)*(f64|i64|complex<f64>)>$",
+    # JAX counts its own random bits with ui64, and the steps of a cumulative sum with one i64.
+    "64-bit type": r"(-> |^ *%\S+ = [^{<]* : )tensor<[\dx]*(f64|xi64|complex<f64>)>$",
     "CPU-only call": r"lapack_|ducc|onednn",
     # The fixture gives a precision to the products that may do without.
     "unstated precision": r"dot_general(?!.*HIGHEST)|convolution(?!.*HIGHEST)",
