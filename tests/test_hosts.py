@@ -11,8 +11,6 @@ from jaxem.cli.hosts import on_hosts
 from jaxem.parallel import Hosts, Lifeline, slurm_hosts
 
 STEP = {"SLURM_JOB_ID": "7", "SLURM_STEP_NODELIST": "localhost", "SLURM_STEP_NUM_TASKS": "2"}
-# Lifelines last as long as their process, and leave their sockets to it.
-pytestmark = pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
 
 
 @pytest.fixture

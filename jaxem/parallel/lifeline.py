@@ -140,6 +140,7 @@ class Lifeline:
                 if message.get("ready"):
                     self._ready.release()
         self._lose(reason)
+        peer.connection.close()
 
     def _beat(self) -> None:
         # Beats are counted, not seconds, so that a job can be suspended as a whole.
