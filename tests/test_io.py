@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import mrcfile
@@ -110,14 +112,12 @@ def test_old_origins_are_pixels_and_text_stays_text(save):
         ("2@ctf", "2@lost", "lost.mrcs, which is not at"),
         ("22000", "nan", "rlnDefocusU is 'nan' in row 2"),
         ("_rlnDefocusV", "_other", "no rlnDefocusV column"),
-        ("_rlnImageName", "_other", "no table with an rlnImageName"),
+        ("_rlnImageName", "_other", "no rlnImageName"),
         (" 0.8\n", "\n", "not a valid STAR file"),
         ("3@ctf.mrcs 2", "3@ctf.mrcs 7", "row 3 is in optics group 7"),
-        ("0.2 4.0", "0.2 4.4", "mixes pixel sizes"),
         (" 48 ", " 96 ", "rlnImageSize other than the 48"),
         (" 2.7 ", " 2700 ", "must be in mm"),
         ("0.2 4.0", "20 4.0", "must be a fraction"),
-        ("_rlnImageDimensionality", "_rlnCtfDataAreCtfPremultiplied", "premultiplied"),
         (STAR[STAR.index("1@ctf") :], "", "lists no particles"),
     ],
 )
@@ -215,3 +215,10 @@ def test_info_needs_no_images(save, tmp_path):
         (300, 2),
         (100, 2),
     ]
+
+
+def test_damaged_files_give_a_valid_result_or_a_clear_error(tmp_path):
+    command = [sys.executable, Path(__file__).with_name("mutations.py"), tmp_path, "0", "1100"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert min(map(int, done.stdout.split())) > 300

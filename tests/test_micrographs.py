@@ -112,7 +112,7 @@ def test_star_gives_each_micrograph_its_image_and_optics(save, tmp_path, text):
         ("a/sum", "a/lost", "lost.mrc, which is not at"),
         ("b c/sum", "b c/../a/sum", "twice, in rows 1 and 2"),
         ("_rlnDefocusU", "_other", "has no CTF"),
-        ("_rlnMicrographName", "_other", "no table with an rlnMicrographName"),
+        ("_rlnMicrographName", "_other", "no rlnMicrographName column"),
         ("0.07 2.0", "0.07 2.2", "mixes pixel sizes"),
         (" 300 ", " 300000 ", "must be in kV"),
         (STAR[STAR.index("a/sum") :], "", "lists no micrographs"),
@@ -317,7 +317,7 @@ def test_extracted_particles_sit_at_minus_their_origins(
     run_extract(path, tmp_path / "out", False, box=24, pixel_size=None)
 
     assert mrcfile.validate(tmp_path / "out/particles.mrcs")
-    particles, tables = io.read_particles(tmp_path / "out/particles.star")
+    particles, tables, *_ = io.read_particles(tmp_path / "out/particles.star")
     assert list(tables.rows["myNote"]) == ["two words", "007", "last"]
     assert {"rlnImagePixelSize", "rlnImageSize", "rlnImageDimensionality"} < tables.optics.keys()
     assert particles.pixel_size_A == 2

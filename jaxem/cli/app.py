@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Annotated, Any
@@ -17,9 +19,13 @@ from jaxem.cli.options import (
     Contrast,
     ContrastName,
     Coordinator,
+    DataDir,
     Diameter,
     Dose,
     FeaturesName,
+    GivenAmplitudeContrast,
+    GivenCs,
+    GivenVoltage,
     HostCount,
     HostIndex,
     MapPixelSize,
@@ -28,11 +34,13 @@ from jaxem.cli.options import (
     Out,
     Overwrite,
     ParticlesPath,
+    Passthrough,
     PixelSize,
     ScheduleName,
     Seed,
     SimulationName,
     Solvent,
+    Stack,
     Symmetry,
     Voltage,
     not_negative,
@@ -58,6 +66,17 @@ def _class_numbers(text: str) -> list[int]:
             "give numbers and rising ranges, like 1-5,8.", param_hint="--classes"
         )
     return sorted(set().union(*ranges))
+
+
+def _run_on_hosts(command: Callable[..., None], typed: dict[str, Any]) -> None:
+    """Call it with a command's options as plain values, less those that find the other hosts."""
+    from jaxem.cli.hosts import on_hosts
+
+    options = {name: v.value if isinstance(v, Enum) else v for name, v in typed.items()}
+    if "symmetry" in options:
+        options["symmetry"] = options["symmetry"].upper()
+    with on_hosts(*map(options.pop, ("coordinator", "hosts", "host_index"))):
+        command(**options)
 
 
 def _print_version(asked: bool) -> None:
@@ -122,6 +141,12 @@ def abinitio(
     ] = None,
     seed: Seed = 0,
     pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
+    stack: Stack = None,
+    passthrough: Passthrough = None,
+    voltage: GivenVoltage = None,
+    cs: GivenCs = None,
+    amplitude_contrast: GivenAmplitudeContrast = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
     coordinator: Coordinator = None,
@@ -129,25 +154,10 @@ def abinitio(
     host_index: HostIndex = None,
 ) -> None:
     """Find maps and every particle's pose, with no reference, and say whether to believe them."""
-    from jaxem.cli.hosts import on_hosts
+    options = dict(locals())
     from jaxem.cli.reconstruction import run_abinitio
 
-    with on_hosts(coordinator, hosts, host_index):
-        run_abinitio(
-            particles,
-            out,
-            overwrite,
-            diameter=diameter,
-            symmetry=symmetry.upper(),
-            states=states,
-            mode=mode.value,
-            repeats=repeats,
-            schedule=schedule.value,
-            nsample=nsample,
-            seed=seed,
-            pixel_size=pixel_size,
-            contrast=contrast.value,
-        )
+    _run_on_hosts(run_abinitio, options)
 
 
 @app.command()
@@ -169,6 +179,12 @@ def classify(
     ] = FeaturesName.HARMONIC,
     seed: Seed = 0,
     pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
+    stack: Stack = None,
+    passthrough: Passthrough = None,
+    voltage: GivenVoltage = None,
+    cs: GivenCs = None,
+    amplitude_contrast: GivenAmplitudeContrast = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
     coordinator: Coordinator = None,
@@ -176,38 +192,33 @@ def classify(
     host_index: HostIndex = None,
 ) -> None:
     """Sort particles into 2D classes, and average each."""
+    options = dict(locals())
     from jaxem.cli.classification import run_classify
-    from jaxem.cli.hosts import on_hosts
 
-    with on_hosts(coordinator, hosts, host_index):
-        run_classify(
-            particles,
-            out,
-            overwrite,
-            diameter=diameter,
-            classes=classes,
-            method=method.value,
-            features=features.value,
-            seed=seed,
-            pixel_size=pixel_size,
-            contrast=contrast.value,
-        )
+    _run_on_hosts(run_classify, options)
 
 
 @app.command()
 def select(
     particles: Annotated[
-        Path, Argument(exists=True, dir_okay=False, help="A STAR file with class numbers.")
+        Path, Argument(exists=True, dir_okay=False, help="A file of particles with class numbers.")
     ],
     classes: Annotated[str, Option(metavar="LIST", help="The classes to keep, like 1-5,8.")],
     out: Out,
+    pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
+    stack: Stack = None,
+    passthrough: Passthrough = None,
+    voltage: GivenVoltage = None,
+    cs: GivenCs = None,
+    amplitude_contrast: GivenAmplitudeContrast = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write the particles of chosen classes to a STAR file."""
-    numbers = _class_numbers(classes)
+    """Keep the particles of chosen classes."""
+    options: dict[str, Any] = locals() | {"classes": _class_numbers(classes)}
     from jaxem.cli.classification import run_select
 
-    run_select(particles, out, overwrite, numbers)
+    run_select(**options)
 
 
 @app.command()
@@ -216,25 +227,23 @@ def reconstruct(
     out: Out,
     symmetry: Symmetry = "C1",
     pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
+    stack: Stack = None,
+    passthrough: Passthrough = None,
+    voltage: GivenVoltage = None,
+    cs: GivenCs = None,
+    amplitude_contrast: GivenAmplitudeContrast = None,
     contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
     coordinator: Coordinator = None,
     hosts: HostCount = None,
     host_index: HostIndex = None,
 ) -> None:
-    """Make a map and its half maps from the poses in a STAR file."""
-    from jaxem.cli.hosts import on_hosts
+    """Make a map and its half maps from known poses."""
+    options = dict(locals())
     from jaxem.cli.reconstruction import run_reconstruct
 
-    with on_hosts(coordinator, hosts, host_index):
-        run_reconstruct(
-            particles,
-            out,
-            overwrite,
-            symmetry=symmetry.upper(),
-            pixel_size=pixel_size,
-            contrast=contrast.value,
-        )
+    _run_on_hosts(run_reconstruct, options)
 
 
 @app.command()
@@ -242,7 +251,9 @@ def match(
     micrographs: Annotated[
         Path,
         Argument(
-            exists=True, dir_okay=False, help="A RELION STAR file with CTFs, or one MRC file."
+            exists=True,
+            dir_okay=False,
+            help="A RELION STAR file with CTFs, CTFFIND's summaries, or one MRC file.",
         ),
     ],
     template: Annotated[
@@ -269,6 +280,7 @@ def match(
         bool, Option(help="Write maps of scores and poses, rough unless --exhaustive.")
     ] = True,
     pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
     ctffind: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="CTFFIND's summary of one MRC file.")
     ] = None,
@@ -303,12 +315,10 @@ def match(
     host_index: HostIndex = None,
 ) -> None:
     """Find a known molecule in micrographs, with its position, pose and defocus."""
-    options: dict[str, Any] = locals() | {"symmetry": symmetry.upper()}
-    from jaxem.cli.hosts import on_hosts
+    options = dict(locals())
     from jaxem.cli.matching import run_match
 
-    with on_hosts(*map(options.pop, ("coordinator", "hosts", "host_index"))):
-        run_match(**options)
+    _run_on_hosts(run_match, options)
 
 
 @app.command()
@@ -320,12 +330,13 @@ def extract(
     box: Annotated[int, Option(metavar="N", help="Even, and about 1.5 times the particle.")],
     out: Out,
     pixel_size: PixelSize = None,
+    data_dir: DataDir = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Cut the matched particles out of their micrographs."""
     from jaxem.cli.extraction import run_extract
 
-    run_extract(matches, out, overwrite, box=box, pixel_size=pixel_size)
+    run_extract(matches, out, overwrite, box=box, pixel_size=pixel_size, data_dir=data_dir)
 
 
 @app.command()
@@ -406,22 +417,25 @@ def info(
         Argument(
             exists=True,
             dir_okay=False,
-            help="A STAR file of particles or micrographs, or an MRC file.",
+            help="A file of particles or micrographs in any format, or an MRC file.",
         ),
     ],
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    data_dir: DataDir = None,
 ) -> None:
     """Print the count, shape, pixel size and optics, from metadata alone."""
     from jaxem.io import describe_file
 
-    description = describe_file(file)
+    description = describe_file(file, data_dir)
     if as_json:
         print(json.dumps(description))
         return
     for name in ("count", "shape", "pixel_size"):
-        print(f"{name}: {description[name] or 'unknown'}")
+        print(f"{name}: {'unknown' if description[name] is None else description[name]}")
     for group in description["optics"]:
         print("optics:", ", ".join(f"{name} {value:.10g}" for name, value in group.items()))
+    if description["problem"]:
+        print("problem:", description["problem"])
 
 
 @app.command()

@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxem.classify import Classification, Invariants, check_classes, classify, elbow_sharpness
+from jaxem.cli.particles import hand_back, open_particles, record_reading
 from jaxem.cli.progress import show_progress
 from jaxem.cli.run import Run, record_particles, start_run
-from jaxem.io import (
-    ParticleTables,
-    read_particles,
-    select_classes,
-    write_mrc,
-    write_particles,
-    write_star,
-)
+from jaxem.io import in_stored_box, particle_files, rows_in_classes, write_mrc
 from jaxem.report import classification_sections
 
 _CLEAR_ELBOW = 2.0
@@ -58,16 +52,16 @@ def _record_classes(run: Run, result: Classification) -> None:
     run.sections += classification_sections(result)
 
 
-def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
-    source = read_particles(path, options["pixel_size"])
-    particles, options["particles"] = source.particles, str(path.resolve())
-    particles.check_diameter(options["diameter"])
-    check_classes(options["classes"], particles.count)
-    outputs = ["classes.mrcs", "particles.star"]
+def run_classify(particles: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    source = open_particles(particles, options)
+    source.check_diameter(options["diameter"])
+    check_classes(options["classes"], source.particles.count)
+    outputs = ["classes.mrcs", *particle_files(source)]
     with start_run("classify", options, source.paths, out, outputs, overwrite) as run:
+        record_reading(run, source)
         with show_progress() as progress:
             result = classify(
-                particles,
+                source.particles,
                 options["diameter"],
                 options["classes"],
                 invariants=Invariants(options["features"]),
@@ -77,12 +71,16 @@ def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None
             )
         if not run.writes:
             return
-        classes, pixel_size_A = result.classes, float(particles.pixel_size_A)
-        write_mrc(run.folder / "classes.mrcs", result.averages, pixel_size_A)
-        write_particles(
-            run.folder / "particles.star",
+        classes, pixel_size_A = result.classes, float(source.particles.pixel_size_A)
+        write_mrc(
+            run.folder / "classes.mrcs", in_stored_box(result.averages, source.box, 2), pixel_size_A
+        )
+        hand_back(
+            run,
+            out,
             source,
             classes.poses,
+            contrast_sign=result.contrast_sign,
             rlnClassNumber=classes.labels + 1,
             jaxemClassNumber=classes.labels + 1,
             jaxemClassScore=classes.scores,
@@ -91,11 +89,10 @@ def run_classify(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         _record_classes(run, result)
 
 
-def run_select(path: Path, out: Path, overwrite: bool, classes: list[int]) -> None:
-    tables = ParticleTables.read(path)
-    chosen = select_classes(tables, classes)
-    options = {"particles": str(path.resolve()), "classes": classes}
-    with start_run("select", options, [path], out, ["particles.star"], overwrite) as run:
-        write_star(run.folder / "particles.star", chosen.blocks)
-        run.results["count"] = chosen.count
-        run.facts["Particles"] = f"{chosen.count:,} of {tables.count:,}"
+def run_select(particles: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    source = open_particles(particles, options)
+    rows = rows_in_classes(source, options["classes"])
+    with start_run("select", options, source.paths, out, particle_files(source), overwrite) as run:
+        hand_back(run, out, source, None, rows=rows)
+        run.results["count"] = len(rows)
+        run.facts["Particles"] = f"{len(rows):,} of {source.particles.count:,}"

@@ -46,9 +46,11 @@ def _pixel_sizes_A(paths: list[Path], given_A: list[float] | None) -> list[float
     for path in paths:
         layout = read_layout(path)
         check_shape(layout.shape, str(path))
-        if not given_A and layout.pixel_size_A is None:
-            raise ValueError(f"{path} gives no pixel size. Supply it with --pixel-size.")
-        sizes_A.append(layout.pixel_size_A or 0.0)
+        if not given_A and layout.voxel_size_A is None:
+            raise ValueError(
+                f"{path} gives no pixel size that holds for all axes. Supply it with --pixel-size."
+            )
+        sizes_A.append(layout.voxel_size_A or 0.0)
     if given_A and len(given_A) not in (1, len(paths)):
         raise ValueError(f"Give --pixel-size once, or once for each of the {len(paths)} maps.")
     return given_A * (len(paths) // len(given_A)) if given_A else sizes_A

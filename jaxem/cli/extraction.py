@@ -64,11 +64,17 @@ def _record(run: Run, picks: PickFile, box: int) -> None:
 
 
 def run_extract(
-    matches: Path, out: Path, overwrite: bool, *, box: int, pixel_size: float | None
+    matches: Path,
+    out: Path,
+    overwrite: bool,
+    *,
+    box: int,
+    pixel_size: float | None,
+    data_dir: Path | None = None,
 ) -> None:
     if box % 2 or not MIN_BOX <= box <= MAX_BOX:
         raise ValueError(f"--box must be even, from {MIN_BOX} to {MAX_BOX}, not {box}.")
-    picks = read_picks(matches, pixel_size)
+    picks = read_picks(matches, pixel_size, data_dir)
     options = {"matches": str(matches.resolve()), "box": box, "pixel_size": pixel_size}
     with start_run("extract", options, picks.paths, out, [_STACK, _STAR], overwrite) as run:
         with show_progress() as progress:

@@ -10,11 +10,11 @@ from jaxtyping import Int
 
 from jaxem.abinitio import Earlier
 from jaxem.cli.folder import read_summary
+from jaxem.cli.particles import PARTICLES_FILE
 from jaxem.imaging import Poses
 from jaxem.io import LazyImages, ParticleFile, read_particles
 from jaxem.parallel import arrays_from_host
 
-PARTICLES_FILE = "particles.star"
 _CHECKED_IMAGES = 32
 
 
@@ -29,7 +29,8 @@ def _rows_in(source: ParticleFile, old: ParticleFile) -> Int[np.ndarray, " old"]
     numbers: dict[Path, int] = {}
 
     def keys(images: LazyImages) -> Int[np.ndarray, " count"]:
-        stacks = np.array([numbers.setdefault(stack.path, len(numbers)) for stack in images.stacks])
+        paths = (stack.path.resolve() for stack in images.stacks)  # Results may name links.
+        stacks = np.array([numbers.setdefault(path, len(numbers)) for path in paths])
         return stacks[images.stack_of_image] << 32 | images.section_of_image
 
     now, was = keys(source.particles.images), keys(old.particles.images)

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from jaxem.abinitio import AbInitioResult, Reconstruction, Verdict
 from jaxem.cli.run import Run, record_particles
 from jaxem.imaging import Poses
-from jaxem.io import write_mrc
+from jaxem.io import in_stored_box, write_mrc
 from jaxem.report import convergence_section, state_sections, verdict_facts, views_missing
 
 
@@ -21,13 +21,13 @@ def _curve(values: np.ndarray | None) -> list[float] | None:
 
 
 def record_maps(
-    run: Run, reconstructions: list[Reconstruction], numbers: Iterable[int] = (1,)
+    run: Run, reconstructions: list[Reconstruction], numbers: Iterable[int], box: int
 ) -> None:
-    """Write each state's three maps."""
+    """Write each state's three maps, in the input's box."""
     first = reconstructions[0]
     volumes = [volume for maps in reconstructions for volume in (maps.volume, *maps.half_maps)]
     for name, volume in zip(map_files(numbers), volumes, strict=True):
-        write_mrc(run.folder / name, volume, first.pixel_size_A)
+        write_mrc(run.folder / name, in_stored_box(volume, box, 3), first.pixel_size_A)
     record_particles(run, first.usable, first.pixel_size_A, first.contrast_sign)
     run.results |= {"band_limit": round(first.band_limit_A, 2), "fsc": _curve(first.fsc)}
 
@@ -39,9 +39,10 @@ def record_states(
     poses: Poses,
     labels: Int[np.ndarray, " count"],
     weights: Float[np.ndarray, " count"],
+    box: int,
 ) -> None:
     """Write the maps, and say what to make of them. `verdicts` are by the states' numbers."""
-    record_maps(run, reconstructions, verdicts)
+    record_maps(run, reconstructions, verdicts, box)
     count, found = reconstructions[0].usable.sum(), [v for v in verdicts.values() if v.resolution_A]
     states = [
         {
@@ -77,10 +78,10 @@ def record_states(
     run.sections += state_sections(reconstructions, verdicts, poses.rotations, labels, weights)
 
 
-def record_abinitio(run: Run, result: AbInitioResult) -> None:
+def record_abinitio(run: Run, result: AbInitioResult, box: int) -> None:
     verdicts = dict(enumerate(result.verdicts, 1))
     record_states(
-        run, result.reconstructions, verdicts, result.poses, result.labels, result.weights
+        run, result.reconstructions, verdicts, result.poses, result.labels, result.weights, box
     )
     run.results["iterations"] = len(result.stage_of_iteration)
     run.sections.append(convergence_section(result))

@@ -197,10 +197,15 @@ def run_match(
     out: Path,
     overwrite: bool,
     ctffind: Path | None,
+    data_dir: Path | None,
     **options: Any,
 ) -> None:
     files = read_micrographs(
-        micrographs, pixel_size_A=options["pixel_size"], ctffind=ctffind, optics=_optics(options)
+        micrographs,
+        pixel_size_A=options["pixel_size"],
+        ctffind=ctffind,
+        optics=_optics(options),
+        data_dir=data_dir,
     )
     folders, requests = _folders(files, out), _requests(files, template, options)
     named = {"micrographs": str(micrographs.resolve()), "template": str(template.resolve())}

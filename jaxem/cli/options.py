@@ -56,8 +56,26 @@ def not_negative(value: float | None) -> float | None:
 ParticlesPath = Annotated[
     Path,
     Argument(
-        exists=True, dir_okay=False, help="A RELION STAR file, or an .mrcs stack without CTF."
+        exists=True,
+        dir_okay=False,
+        help="A STAR file of RELION or cisTEM, a .cs or .par file, or a stack without CTF.",
     ),
+]
+DataDir = Annotated[
+    Path | None,
+    Option(exists=True, file_okay=False, metavar="DIR", help="Look for the images here first."),
+]
+Stack = Annotated[
+    Path | None, Option(exists=True, dir_okay=False, help="The images of a cisTEM file.")
+]
+Passthrough = Annotated[
+    list[Path] | None,
+    Option(exists=True, dir_okay=False, help="Of a .cs file. By default, those beside it."),
+]
+GivenVoltage = Annotated[float | None, Option(metavar="kV", help="Supply or override the file's.")]
+GivenCs = Annotated[float | None, Option(metavar="mm", help="Supply or override the file's.")]
+GivenAmplitudeContrast = Annotated[
+    float | None, Option(metavar="X", help="Supply or override the file's.")
 ]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The folder for the results.")]
 Diameter = Annotated[

@@ -7,15 +7,16 @@ import numpy as np
 
 from jaxem.abinitio import check_states, judge_states, prepare_problem, reconstruct_states, solve
 from jaxem.classify import average_classes, classify
-from jaxem.cli.growth import PARTICLES_FILE, earlier_run, image_digest
+from jaxem.cli.growth import earlier_run, image_digest
 from jaxem.cli.maps import map_files, record_abinitio, record_maps, record_states
+from jaxem.cli.particles import hand_back, open_particles, record_reading
 from jaxem.cli.progress import show_progress
 from jaxem.cli.repeats import medoid_of_repeats
 from jaxem.cli.run import start_run
 from jaxem.ensemble import MAX_MAPS
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes
-from jaxem.io import ParticleFile, read_particles, write_particles
+from jaxem.io import ParticleFile, particle_files
 from jaxem.parallel import Checkpoint, Progress
 from jaxem.report import reconstruction_sections
 
@@ -26,8 +27,7 @@ _AVERAGED_PARTICLES, _AVERAGED_MEMBERS = 20_000, 200
 
 def _open(path: Path, options: dict[str, Any]) -> ParticleFile:
     point_group(options["symmetry"])  # Refuses a wrong name before any folder is made.
-    options["particles"] = str(path.resolve())
-    return read_particles(path, options["pixel_size"])
+    return open_particles(path, options)
 
 
 def _classes(
@@ -48,18 +48,20 @@ def _classes(
     return None
 
 
-def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
+def run_abinitio(particles: Path, out: Path, overwrite: bool, **options: Any) -> None:
     states, repeats = options["states"], options["repeats"]
     if repeats * states > MAX_MAPS:
         raise ValueError(f"Ask for fewer repeats: times the states, up to {MAX_MAPS} are compared.")
     if options["mode"] == "docked" and states == 1:
         raise ValueError("--mode docked splits one map into states. Give --states 2 or more.")
-    source = _open(path, options)
-    source.particles.check_diameter(options["diameter"])
+    source = _open(particles, options)
+    source.check_diameter(options["diameter"])
     check_states(states)
     earlier = None if overwrite else earlier_run(out, source, options)
-    files, replace = [*map_files(range(1, states + 1)), PARTICLES_FILE], overwrite or bool(earlier)
+    files = [*map_files(range(1, states + 1)), *particle_files(source)]
+    replace = overwrite or bool(earlier)
     with start_run("abinitio", options, source.paths, out, files, replace) as run:
+        record_reading(run, source)
         if earlier and repeats > 1 and not earlier.converged:
             earlier = None  # New starts are likelier to succeed than a map that failed.
         with show_progress() as progress:
@@ -85,14 +87,17 @@ def run_abinitio(path: Path, out: Path, overwrite: bool, **options: Any) -> None
         if not run.writes:
             return
         comparison, run.sections = run.sections, []
-        record_abinitio(run, result)
+        record_abinitio(run, result, source.box)
         run.sections += comparison
         run.results["continued_from"] = len(earlier.rows) if earlier else None
         run.results["image_digest"] = image_digest(source)
-        write_particles(
-            run.folder / PARTICLES_FILE,
+        hand_back(
+            run,
+            out,
             source,
             result.poses,
+            symmetry=options["symmetry"],
+            contrast_sign=result.reconstructions[0].contrast_sign,
             rlnClassNumber=result.labels + 1,
             rlnRandomSubset=result.halves + 1,
             rlnParticleFigureOfMerit=result.weights,
@@ -109,19 +114,20 @@ def _own_limits_A(source: ParticleFile) -> tuple[float, float] | None:
     if tables.states() is None or tables.halves() is None or not all(map(tables.has, labels)):
         return None
     stated_A = tables.pixel_sizes_A()
-    scale = 1 if stated_A is None else source.particles.pixel_size_A / np.median(stated_A)
+    scale = 1 if stated_A is None else source.pixel_sizes_A[0] / stated_A[0]
     diameter_A, shared_A = (float(scale * np.median(tables.numbers(label))) for label in labels)
     return diameter_A, shared_A
 
 
-def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> None:
-    source = _open(path, options)
+def run_reconstruct(particles: Path, out: Path, overwrite: bool, **options: Any) -> None:
+    source = _open(particles, options)
     tables, limits_A = source.tables, _own_limits_A(source)
-    poses, weights, states = source.poses(), tables.weights(), tables.states()
+    poses, weights, states = source.poses(options["symmetry"]), tables.weights(), tables.states()
     states = np.ones(tables.count, int) if states is None else states
     numbers = np.unique(states[states > 0]).tolist() or [1]
     labels = np.where(states > 0, np.searchsorted(numbers, states), -1)
     with start_run("reconstruct", options, source.paths, out, map_files(numbers), overwrite) as run:
+        record_reading(run, source)
         with show_progress() as progress:
             maps = reconstruct_states(
                 source.particles,
@@ -142,9 +148,9 @@ def run_reconstruct(path: Path, out: Path, overwrite: bool, **options: Any) -> N
         if limits_A:
             verdicts = judge_states(maps, poses, labels, weights, limits_A[1])
             numbered = dict(zip(numbers, verdicts, strict=True))
-            record_states(run, maps, numbered, poses, labels, weights)
+            record_states(run, maps, numbered, poses, labels, weights, source.box)
         else:
-            record_maps(run, maps, numbers)
+            record_maps(run, maps, numbers, source.box)
             resolution_A, used = maps[0].resolution_A(), weights * maps[0].usable * (labels == 0)
             run.results["resolution"] = round(resolution_A, 2)
             run.facts["Resolution"] = (

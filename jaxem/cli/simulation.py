@@ -13,16 +13,15 @@ from jaxem.cli.progress import show_progress
 from jaxem.cli.run import Run, start_run
 from jaxem.cli.templates import (
     TEMPLATE_OPTIONS,
-    is_map,
     load_template,
     read_sized_map,
     template_options,
 )
 from jaxem.imaging import CTF, Micrograph
-from jaxem.io import ParticleTables, read_atoms, write_mrc, write_star
+from jaxem.io import ParticleTables, is_mrc, read_atoms, write_mrc, write_star
 from jaxem.io.micrographs import MicrographTables
+from jaxem.io.optics import ctf_columns
 from jaxem.io.relion import angle_columns
-from jaxem.io.tables import ctf_columns
 from jaxem.maps import docked_correlation, resolution_A
 from jaxem.report import Section, gallery_figure
 from jaxem.simulate import (
@@ -43,7 +42,7 @@ _DEMO_COUNT, _DEMO_BOX, _DEMO_PIXEL_SIZE_A, _DEMO_SNR = 1500, 40, 5.0, 0.1
 def _load_volume(
     source: Path | None, box: int | None, pixel_size_A: float | None
 ) -> tuple[np.ndarray, float]:
-    if source and is_map(source):
+    if source and is_mrc(source):
         volume, pixel_size_A = read_sized_map(source, pixel_size_A, "--pixel-size")
         return map_in_box(volume, box), pixel_size_A
     pixel_size_A = pixel_size_A or _MODEL_PIXEL_SIZE_A
@@ -101,7 +100,7 @@ def _run_particles(
 
 def _template_of(source: Path | None, options: dict[str, Any]) -> tuple[np.ndarray, float]:
     pixel_size_A = options["pixel_size"] or _MODEL_PIXEL_SIZE_A
-    if source and is_map(source) and not options["pixel_size"]:
+    if source and is_mrc(source) and not options["pixel_size"]:
         _, pixel_size_A = read_sized_map(source, options["map_pixel_size"], "--map-pixel-size")
     return load_template(source, pixel_size_A, **template_options(options)), pixel_size_A
 
@@ -207,7 +206,7 @@ def run_demo(out: Path, overwrite: bool, seed: int) -> None:
                 progress=progress,
                 checkpoint=run.checkpoint,
             )
-        record_abinitio(run, result)
+        record_abinitio(run, result, _DEMO_BOX)
         write_mrc(run.folder / "truth.mrc", truth, pixel_size_A)
         field_A = box * pixel_size_A
         fsc = docked_correlation(result.reconstruction.volume, truth, PHANTOM_DIAMETER_A / field_A)

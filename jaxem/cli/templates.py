@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.io import MRC_SUFFIXES, read_atoms, read_map
+from jaxem.io import is_mrc, read_atoms, read_map
 from jaxem.simulate import phantom, template_from_atoms, template_from_map
 
 TEMPLATE_OPTIONS = (
@@ -26,15 +26,13 @@ def template_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options[name] for name in TEMPLATE_OPTIONS}
 
 
-def is_map(source: Path) -> bool:
-    return source.name.lower().removesuffix(".gz").endswith(MRC_SUFFIXES)
-
-
 def read_sized_map(source: Path, given_A: float | None, option: str) -> tuple[np.ndarray, float]:
     volume, stated_A = read_map(source)
     pixel_size_A = given_A or stated_A
     if pixel_size_A is None:
-        raise ValueError(f"{source} gives no pixel size. Supply it with {option}.")
+        raise ValueError(
+            f"{source} gives no pixel size that holds for all axes. Supply it with {option}."
+        )
     return volume, pixel_size_A
 
 
@@ -59,7 +57,7 @@ def load_template(
     of_atoms = given(b_scale=b_scale, solvent=solvent)
     shared = given(box=box, b_factor_A2=b_factor, dose_e_per_A2=dose, voltage_kV=voltage)
     build: Callable[..., np.ndarray]
-    if source and not is_map(source):
+    if source and not is_mrc(source):
         atoms = read_atoms(source, assembly=assembly)
         build = partial(template_from_atoms, atoms, **of_atoms)
     elif of_atoms:

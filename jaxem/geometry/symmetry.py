@@ -15,7 +15,8 @@ _GOLDEN = (1 + 5**0.5) / 2
 _X, _Y, _Z = np.eye(3)
 # Each generator is (fold, axis).
 _POLYHEDRAL: dict[str, list[tuple[int, ArrayLike]]] = {
-    "T": [(3, _Z), (2, np.array([0, 2**0.5, 1]))],
+    "T1": [(2, _Z), (2, _X), (3, np.ones(3))],
+    "T2": [(3, _Z), (2, np.array([0, 2**0.5, 1]))],
     "O": [(4, _Z), (4, _X)],
     "I1": [(2, _Z), (2, _X), (5, np.array([0, 1, _GOLDEN]))],
     "I2": [(2, _Z), (2, _X), (5, np.array([1, 0, _GOLDEN]))],
@@ -23,19 +24,23 @@ _POLYHEDRAL: dict[str, list[tuple[int, ArrayLike]]] = {
 
 
 def _generators(name: str) -> list[tuple[int, ArrayLike]]:
-    symbol = "I2" if name.upper() == "I" else name.upper()
+    symbol = {"T": "T2", "I": "I2"}.get(name.upper(), name.upper())
     if symbol in _POLYHEDRAL:
         return _POLYHEDRAL[symbol]
     match = re.fullmatch(r"([CD])([1-9][0-9]*)", symbol)
     if not match or int(match[2]) > MAX_FOLD:
         raise ValueError(
-            f"Unknown symmetry {name!r}: use Cn or Dn (n up to {MAX_FOLD}), T, O, I, I1 or I2."
+            f"Unknown symmetry {name!r}: use Cn or Dn (n up to {MAX_FOLD}), "
+            "T, T1, T2, O, I, I1 or I2."
         )
     return [(int(match[2]), _Z)] + ([(2, _X)] if match[1] == "D" else [])
 
 
 def point_group(name: str) -> Float[np.ndarray, "order 3 3"]:
-    """The rotations of Cn, Dn, T, O or I (RELION's I2; also I1), the identity first."""
+    """The rotations of Cn, Dn, T, O or I, the identity first.
+
+    T is T2 and I is I2. T1, which is cisTEM's T, has its two-fold axes on x, y and z.
+    """
     generators = [
         Rotation.from_rotvec(2 * np.pi / fold * np.divide(axis, np.linalg.norm(axis))).as_matrix()
         for fold, axis in _generators(name)

@@ -24,6 +24,8 @@ class CTF(eqx.Module):
     scale: ArrayLike = 1.0
     phase_flipped: ArrayLike = False
     """Whether the image was already multiplied by the sign of its CTF."""
+    premultiplied: ArrayLike = False
+    """Whether it was already multiplied by its whole CTF."""
 
 
 NO_CTF = CTF(0.0, 0.0, spherical_aberration_mm=0.0, amplitude_contrast=1.0)
@@ -51,7 +53,8 @@ def evaluate_ctf(
     offset = jnp.deg2rad(ctf.phase_shift_deg) + jnp.arcsin(ctf.amplitude_contrast)
     transfer = sin_turns(wavelength * defocus_k2 / 2 - aberration / 4 + offset / (2 * jnp.pi))
     envelope = ctf.scale * jnp.exp(-k2 * ctf.b_factor_A2 / 4)
-    return envelope * jnp.where(ctf.phase_flipped, jnp.abs(transfer), transfer)
+    transfer = envelope * jnp.where(ctf.phase_flipped, jnp.abs(transfer), transfer)
+    return jnp.where(ctf.premultiplied, transfer**2, transfer)
 
 
 def spectrum_and_transfer(

@@ -12,24 +12,18 @@ from jaxem.io.info import describe_file
 from jaxem.io.matches import load_matches, save_matches, write_matches
 from jaxem.io.micrographs import MicrographFile, read_image, read_micrographs
 from jaxem.io.model import read_atoms
-from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_map, write_mrc, write_stack
-from jaxem.io.particles import (
-    MAX_BOX,
-    MIN_BOX,
-    ParticleFile,
-    read_particles,
-    select_classes,
-    write_particles,
-)
+from jaxem.io.mrc import MAX_BOX, is_mrc, read_map, write_mrc, write_stack
+from jaxem.io.particles import MIN_BOX, ParticleFile, read_particles
 from jaxem.io.picks import PickFile, read_picks, write_extracted
 from jaxem.io.relion import ParticleTables
 from jaxem.io.requests import Request, describe_changes, file_marks
+from jaxem.io.results import in_stored_box, particle_files, rows_in_classes, write_particles
+from jaxem.io.stacks import LazyImages
 from jaxem.io.star import read_star, write_star
 
 __all__ = [
     "MAX_BOX",
     "MIN_BOX",
-    "MRC_SUFFIXES",
     "LazyImages",
     "MicrographFile",
     "ParticleFile",
@@ -42,8 +36,11 @@ __all__ = [
     "file_marks",
     "flush_to_disk",
     "has_checkpoint",
+    "in_stored_box",
+    "is_mrc",
     "load_matches",
     "open_checkpoint",
+    "particle_files",
     "read_atoms",
     "read_ctffind",
     "read_image",
@@ -53,8 +50,8 @@ __all__ = [
     "read_picks",
     "read_star",
     "remove_checkpoint",
+    "rows_in_classes",
     "save_matches",
-    "select_classes",
     "write_extracted",
     "write_matches",
     "write_mrc",

@@ -5,81 +5,94 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.io.micrographs import MicrographTables, open_layouts
-from jaxem.io.mrc import MRC_SUFFIXES, read_layout
-from jaxem.io.particles import open_images
+from jaxem.io.ctffind import read_fits
+from jaxem.io.micrographs import MicrographTables, is_ctffind, open_layouts, tables_of_fits
+from jaxem.io.mrc import COMPRESSORS, is_mrc, read_layout
+from jaxem.io.optics import read_ctf
+from jaxem.io.particles import find_images, read_tables
 from jaxem.io.relion import ParticleTables
-from jaxem.io.star import read_star
+from jaxem.io.tables import are_one_size, kinds
 
 _OPTICS = {
     "group": "rlnOpticsGroup",
     "voltage_kV": "rlnVoltage",
     "spherical_aberration_mm": "rlnSphericalAberration",
     "amplitude_contrast": "rlnAmplitudeContrast",
+    "box": "rlnImageSize",
 }
 
 
 def _describe_mrc(path: Path) -> dict[str, Any]:
     layout = read_layout(path)
-    sections, rows, columns = layout.shape
-    # Some programs name their stacks .mrc, and no map is much longer than it is wide.
-    is_stack = path.suffix.lower() == ".mrcs" or sections == 1 or sections > 2 * rows == 2 * columns
+    count, rows, columns = layout.shape
+    name = (path.stem if path.suffix in COMPRESSORS else path.name).lower()
+    # Some programs name their stacks .mrc. No map is much flatter or longer than it is wide.
+    is_flat_or_long = rows == columns and not rows / 2 <= count <= 2 * rows
+    is_stack = name.endswith(".mrcs") or count == 1 or (name.endswith(".mrc") and is_flat_or_long)
     return {
-        "count": layout.shape[0] if is_stack else 1,
-        "shape": list(layout.shape[1:]) if is_stack else [layout.shape[a] for a in layout.axes],
-        "pixel_size": layout.pixel_size_A,
+        "count": count if is_stack else 1,
+        "shape": [rows, columns] if is_stack else [count, rows, columns],
+        "pixel_size": layout.pixel_size_A if is_stack else layout.voxel_size_A,
         "optics": [],
+        "problem": None,
     }
 
 
-def _image_shape(tables: ParticleTables) -> list[int] | None:
+def _shapes(tables: ParticleTables | MicrographTables, data_dir: Path | None) -> set[tuple]:
+    if isinstance(tables, MicrographTables):
+        return {layout.shape[1:] for layout in open_layouts(tables, data_dir)[0]}
     if tables.has("rlnImageSize"):
-        sizes = np.unique(tables.numbers("rlnImageSize"))
-        return [int(sizes[0])] * 2 if len(sizes) == 1 else None
+        return {(int(box),) * 2 for box in np.unique(tables.numbers("rlnImageSize"))}
+    return {layout.shape[1:] for layout in find_images(tables, data_dir).stacks}
+
+
+def _describe_tables(
+    tables: ParticleTables | MicrographTables, data_dir: Path | None
+) -> dict[str, Any]:
+    shapes, problem = set[tuple](), None
     try:
-        return list(open_images(tables).shape[1:])
-    except FileNotFoundError:
-        return None
-
-
-def _micrograph_shape(tables: MicrographTables) -> list[int] | None:
+        read_ctf(tables.checked_not_empty())
+    except ValueError as error:
+        problem = str(error)
     try:
-        shapes = {layout.shape[1:] for layout in open_layouts(tables)[0]}
-    except FileNotFoundError:
-        return None
-    return list(shapes.pop()) if len(shapes) == 1 else None
-
-
-def _describe_star(path: Path) -> dict[str, Any]:
-    blocks = read_star(path)
-    labels = {label for table in blocks.values() for label in table}
-    tables: ParticleTables | MicrographTables
-    # Particles name their micrographs too.
-    if MicrographTables.name_label in labels and ParticleTables.name_label not in labels:
-        tables = MicrographTables(path, blocks)
-        shape = _micrograph_shape(tables)
-    else:
-        tables = ParticleTables(path, blocks)
-        shape = _image_shape(tables) if tables.count else None
-    sizes = tables.pixel_sizes_A() if tables.count else None
-    wanted = _OPTICS | {"pixel_size": tables.pixel_size_label}
-    columns = {name: tables.numbers(label) for name, label in wanted.items() if tables.has(label)}
-    groups = zip(
-        *np.unique(np.array(list(columns.values())).T, axis=0, return_counts=True), strict=True
-    )
+        shapes = _shapes(tables, data_dir) if tables.count else shapes
+    except (ValueError, OSError) as error:
+        problem = problem or str(error)
+    sizes_A = tables.pixel_sizes_A() if tables.count else None
+    columns = {name: tables.numbers(label) for name, label in _OPTICS.items() if tables.has(label)}
+    columns |= {} if sizes_A is None else {"pixel_size": sizes_A}
+    first, kind = kinds(*columns.values()) if columns else kinds(np.empty(0))
     return {
         "count": tables.count,
-        "shape": shape,
-        "pixel_size": round(sizes[0], 6)
-        if sizes is not None and np.ptp(sizes) < 1e-3 * sizes[0]
+        "shape": list(shapes.pop()) if len(shapes) == 1 else None,
+        "pixel_size": round(sizes_A[0], 6)
+        if sizes_A is not None and are_one_size(sizes_A)
         else None,
         "optics": [
-            dict(zip(columns, row.tolist(), strict=True), count=int(n)) for row, n in groups
+            {name: round(float(column[row]), 6) for name, column in columns.items()}
+            | {"count": count}
+            for row, count in zip(first, np.bincount(kind).tolist(), strict=True)
         ],
+        "problem": problem,
     }
 
 
-def describe_file(path: Path | str) -> dict[str, Any]:
-    """`count`, `shape`, `pixel_size` and `optics`. What is unknown, or not one value, is None."""
-    path = Path(path)
-    return _describe_mrc(path) if path.suffix.lower() in MRC_SUFFIXES else _describe_star(path)
+def describe_file(path: Path | str, data_dir: Path | None = None) -> dict[str, Any]:
+    """`count`, `shape`, `pixel_size` and `optics`. What is unknown, or not one value, is None.
+
+    `problem` is what a look at the metadata finds to stand in the way of a run, if anything.
+    """
+    if is_mrc(path := Path(path)):
+        return _describe_mrc(path)
+    if is_ctffind(path):
+        return _describe_tables(tables_of_fits(path, read_fits(path)), data_dir)
+    tables = read_tables(path)
+    labels = {label for table in tables.blocks.values() for label in table}
+    # Particles name their micrographs too.
+    if (
+        MicrographTables.name_label in labels
+        and tables.name_label not in labels
+        and not tables.own_labels
+    ):
+        return _describe_tables(MicrographTables(path, tables.blocks), data_dir)
+    return _describe_tables(tables, data_dir)

@@ -11,10 +11,10 @@ import numpy as np
 from jaxem.io.checkpoints import flush_to_disk
 from jaxem.io.micrographs import MicrographFile
 from jaxem.io.mrc import write_mrc
+from jaxem.io.optics import CTF_COLUMNS
 from jaxem.io.relion import angle_columns
 from jaxem.io.requests import Request
 from jaxem.io.star import write_star
-from jaxem.io.tables import CTF_COLUMNS
 from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
 
 _FORMAT_VERSION = 2

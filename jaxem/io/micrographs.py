@@ -1,4 +1,4 @@
-"""Micrographs on disk: a RELION STAR file with its images, or one MRC file with its CTF."""
+"""Micrographs on disk: a list by RELION or CTFFIND with its images, or one MRC file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxem.imaging import CTF, Micrograph
-from jaxem.io.ctffind import find_ctffind, read_ctffind
-from jaxem.io.mrc import MRC_SUFFIXES, MrcLayout, read_layout
-from jaxem.io.paths import find_named_file
-from jaxem.io.tables import Tables, ctf_columns, one_pixel_size_A
+from jaxem.io.ctffind import Fit, find_ctffind, read_ctffind, read_fits
+from jaxem.io.mrc import MrcLayout, is_mrc, read_layout
+from jaxem.io.optics import ctf_columns, read_ctf
+from jaxem.io.paths import find_named_files
+from jaxem.io.tables import Tables, are_one_size, check_pixel_size, known_size_A
 
 MAX_SIDE = 16384
 
@@ -30,7 +31,11 @@ class MicrographTables(Tables):
                 f"{self.path} has no CTF (no rlnDefocusU column). Estimate it, for instance with "
                 "CTFFIND, and give a STAR file with the defocus in every row."
             )
-        return super().ctf()
+        if np.any((ctf := read_ctf(self)).premultiplied):
+            raise ValueError(
+                f"{self.path} lists CTF-premultiplied micrographs. Give them as they were recorded."
+            )
+        return ctf
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,9 @@ class MicrographFile:
 
 def read_image(layout: MrcLayout) -> Float[np.ndarray, "rows columns"]:
     """Pixels that are not finite become the mean, or else one would spoil a whole spectrum."""
-    image = np.array(layout.memmap()[0], np.float32)
+    image = layout.values()[0]
     if not (finite := np.isfinite(image)).all():
-        image[~finite] = image.sum(where=finite, dtype=float) / max(finite.sum(), 1)
+        image[~finite] = image[finite].sum(dtype=float) / max(finite.sum(), 1)
     return image
 
 
@@ -91,12 +96,16 @@ def _checked_layout(path: Path) -> MrcLayout:
     return layout
 
 
-def open_layouts(tables: MicrographTables) -> tuple[list[MrcLayout], Int[np.ndarray, " rows"]]:
+def open_layouts(
+    tables: MicrographTables, data_dir: Path | None
+) -> tuple[list[MrcLayout], Int[np.ndarray, " rows"]]:
     """The checked header of each distinct micrograph name, and which of them each row has."""
     numbers: dict[str, int] = {}
-    names = tables.rows[tables.name_label]
+    if not tables.has(tables.name_label):
+        raise ValueError(f"{tables.path} has no {tables.name_label} column. {tables.remedy}")
+    names = tables.rows[tables.name_label].tolist()
     number_of_row = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
-    paths = [find_named_file(name, tables.path, "micrograph") for name in numbers]
+    paths = find_named_files(numbers, tables.path, "micrograph", data_dir)
     return list(map(_checked_layout, paths)), number_of_row
 
 
@@ -104,22 +113,53 @@ def micrograph_pixel_size_A(
     tables: MicrographTables, layouts: list[MrcLayout], given_A: float | None
 ) -> float:
     """The one that is given, or else that of the tables, or else that of every header."""
+    check_pixel_size(given_A)
     if given_A is not None:
-        if not 0 < given_A < np.inf:
-            raise ValueError(f"The pixel size must be positive, in Å, not {given_A}.")
         return float(given_A)
-    remedy = "List the micrographs of each pixel size in a STAR file of their own."
-    stated = tables.pixel_sizes_A()
-    if stated is None:
-        stated = np.array(
-            [one_pixel_size_A(mrc.path, mrc.credible_pixel_size_A, remedy) for mrc in layouts]
+    sizes_A = tables.pixel_sizes_A()
+    if sizes_A is None:
+        sizes_A = np.array([known_size_A(mrc.path, mrc.credible_pixel_size_A) for mrc in layouts])
+    if not are_one_size(sizes_A):
+        raise ValueError(
+            f"{tables.path} mixes pixel sizes from {sizes_A.min():g} to {sizes_A.max():g} Å. "
+            "List the micrographs of each pixel size in a file of their own."
         )
-    return one_pixel_size_A(tables.path, stated, remedy)
+    return float(np.median(sizes_A))
 
 
-def _open_star(path: Path) -> tuple[MicrographTables, CTF, list[MrcLayout]]:
-    tables = MicrographTables.read(path)
-    ctf, (layouts, number_of_row) = tables.ctf(), open_layouts(tables)
+def is_ctffind(path: Path) -> bool:
+    return path.suffix.lower() == ".txt"
+
+
+def tables_of_fits(path: Path, fits: list[Fit]) -> MicrographTables:
+    """A row for the input of each. The pixel size of a spectrum is not its micrograph's."""
+    if not fits:
+        raise ValueError(f"{path} holds no fit. Give the summaries that CTFFIND wrote.")
+    ctf = jax.tree.map(lambda *fields: np.array(fields), *(fit.ctf for fit in fits))
+    rows = {
+        MicrographTables.name_label: np.array([fit.input_name for fit in fits], object),
+        **ctf_columns(ctf, len(fits)),
+    }
+    if not any(fit.is_of_spectrum for fit in fits):
+        rows[MicrographTables.pixel_size_label] = np.array([fit.pixel_size_A for fit in fits])
+    return MicrographTables(path, {"micrographs": rows})
+
+
+def _read_list(path: Path) -> MicrographTables:
+    if not is_ctffind(path):
+        return MicrographTables.read(path)
+    fits = read_fits(path)
+    if spectra := [fit.input_name for fit in fits if fit.is_of_spectrum]:
+        raise ValueError(
+            f"{path} is a fit to the power spectrum {spectra[0]}, and names no micrograph. "
+            "Give RELION's micrographs_ctf.star, or the micrograph with --ctffind."
+        )
+    return tables_of_fits(path, fits)
+
+
+def _open_list(path: Path, data_dir: Path | None) -> tuple[MicrographTables, CTF, list[MrcLayout]]:
+    tables = _read_list(path)
+    ctf, (layouts, number_of_row) = tables.ctf(), open_layouts(tables, data_dir)
     files, first_rows = [layout.path.resolve() for layout in layouts], dict[Path, int]()
     for row, number in enumerate(number_of_row, 1):
         if (first := first_rows.setdefault(files[number], row)) != row:
@@ -148,23 +188,24 @@ def read_micrographs(
     pixel_size_A: float | None = None,
     ctffind: Path | str | None = None,
     optics: CTF | None = None,
+    data_dir: Path | str | None = None,
 ) -> MicrographFile:
     """Open micrographs without reading their images. A given pixel size overrides the files'.
 
-    A STAR file states the CTF. One MRC file takes it from `optics`, from the summary `ctffind`,
-    or else from the only CTFFIND summary of it that lies beside it.
+    A STAR file, or a file of CTFFIND's summaries, states the CTFs. Its micrographs are first looked
+    for under `data_dir`. One MRC file takes its CTF from `optics`, from the summary `ctffind`, or
+    else from the only CTFFIND summary of it that lies beside it.
     """
     path = Path(path)
-    is_mrc = path.suffix.lower() in MRC_SUFFIXES
-    if (not is_mrc) + (ctffind is not None) + (optics is not None) > 1:
+    if (not is_mrc(path)) + (ctffind is not None) + (optics is not None) > 1:
         raise ValueError(
-            f"The CTF of {path} is given twice. Give a STAR file alone, or an MRC file with "
+            f"The CTF of {path} is given twice. Give a list alone, or an MRC file with "
             "either --ctffind or --defocus."
         )
-    if is_mrc:
+    if is_mrc(path):
         tables, ctf, layouts = _open_mrc(path, None if ctffind is None else Path(ctffind), optics)
     else:
-        tables, ctf, layouts = _open_star(path)
+        tables, ctf, layouts = _open_list(path, Path(data_dir) if data_dir else None)
     return MicrographFile(
         tables, layouts, micrograph_pixel_size_A(tables, layouts, pixel_size_A), ctf
     )

@@ -1,18 +1,42 @@
-"""MRC maps and image stacks."""
+"""MRC files: what a header says, the values behind it, and writing."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from operator import itemgetter
+import bz2
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple
 
 import mrcfile
 import numpy as np
-from jaxtyping import ArrayLike, Float, Int, Real
+from jaxtyping import ArrayLike, Float, Real
+from mrcfile.dtypes import HEADER_DTYPE
 
-MRC_SUFFIXES = (".mrc", ".mrcs", ".map")
-_SECTIONS_AT_ONCE = 32
+COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
+PIXEL_SIZES_A = (0.05, 200.0)
+"""Anything outside is a placeholder, or in another unit."""
+MAX_BOX = 1024
+
+_SUFFIXES = (".mrc", ".mrcs", ".map", ".ccp4")
+_TYPE_OF_MODE = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
+_IMOD_STAMP, _IMOD_STAMP_BYTE = 1146047817, 152
+
+
+def is_mrc(path: Path) -> bool:
+    """By its name, which may end in that of a compression."""
+    plain = path.with_suffix("") if path.suffix in COMPRESSORS else path
+    return plain.suffix.lower() in _SUFFIXES
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes]]:
+    with COMPRESSORS.get(path.suffix, open)(path, "rb") as file:
+        try:
+            yield file
+        except (OSError, EOFError, zlib.error) as error:
+            raise OSError(f"{path} is damaged or truncated ({error}). Copy it again.") from None
 
 
 class MrcLayout(NamedTuple):
@@ -20,79 +44,109 @@ class MrcLayout(NamedTuple):
 
     path: Path
     shape: tuple[int, int, int]
-    """Sections, rows and columns, as stored."""
+    """Along z, y and x, however the file orders them."""
     axes: tuple[int, ...]
-    """The transposition that gives [z, y, x]."""
+    """The transposition that gives [z, y, x] from sections, rows and columns."""
     dtype: np.dtype
     offset_bytes: int
     pixel_size_A: float | None
+    """None unless the header gives one size for x and y."""
+    voxel_size_A: float | None
+    """The same, unless it gives another for z, or a skewed cell. That matters for maps alone."""
 
     @property
     def credible_pixel_size_A(self) -> float | None:
         """Programs write 1 Å into headers for want of a value, and a CTF would be wrong with it."""
         return None if self.pixel_size_A == 1 else self.pixel_size_A
 
-    def memmap(self) -> np.ndarray:
-        return np.memmap(self.path, self.dtype, "r", self.offset_bytes, self.shape)
+    @property
+    def is_plain(self) -> bool:
+        """Whether any image can be read at its offset, as it is."""
+        return self.path.suffix not in COMPRESSORS and self.axes == (0, 1, 2)
 
-    def read(self, runs: Iterable[tuple[int, int]]) -> Iterator[Real[np.ndarray, "_ y x"]]:
-        """The sections of each run, which is given by its first section and its length.
+    def _read(self, file: IO[bytes], shape: tuple[int, ...]) -> Real[np.ndarray, "_ y x"]:
+        size = prod(shape) * self.dtype.itemsize
+        if len(data := file.read(size)) < size:
+            raise OSError("it has become shorter")
+        stored = [shape[axis] for axis in np.argsort(self.axes)]
+        return np.frombuffer(data, self.dtype).reshape(stored).transpose(self.axes)
 
-        A memory map would hold the GIL while it waits, and crash if the file were cut meanwhile.
-        """
-        size = self.shape[1] * self.shape[2] * self.dtype.itemsize
-        try:
-            with self.path.open("rb", buffering=0) as file:
-                for first, count in runs:
-                    file.seek(self.offset_bytes + first * size)
-                    data = file.read(count * size)
-                    if len(data) < count * size:
-                        raise OSError(f"it ends before image {first + count}")
-                    yield np.frombuffer(data, self.dtype).reshape(count, *self.shape[1:])
-        except OSError as error:
-            raise OSError(
-                f"{self.path} can no longer be read ({error.strerror or error}). "
-                "Restore it, and run the command again."
-            ) from None
+    def planes(self) -> Iterator[Real[np.ndarray, "y x"]]:
+        """Every image in turn. They are all in memory at once only if z is not the slowest axis."""
+        depth = self.shape[0] if self.axes[0] else 1
+        with _open(self.path) as file:
+            file.seek(self.offset_bytes)
+            for _ in range(0, self.shape[0], depth):
+                yield from self._read(file, (depth, *self.shape[1:]))
+
+    def values(self) -> Float[np.ndarray, "z y x"]:
+        return np.fromiter(self.planes(), (np.float32, self.shape[1:]), self.shape[0])
 
 
-def read_layout(path: Path) -> MrcLayout:
-    """Read the header alone. Sloppy headers pass if the data they describe is there."""
-    path = Path(path)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
-            mrcfile.mrcfile.MrcFile(path, permissive=True, header_only=True) as mrc,
-        ):
-            header = mrc.header
-        dtype = mrcfile.utils.data_dtype_from_header(header)
-    except ValueError as error:
-        raise ValueError(f"{path} is not an uncompressed MRC file ({error}).") from None
-    # A record's attributes are slow, and a project may have tens of thousands of stacks.
-    fields = dict(zip(header.dtype.names, header.item(), strict=True))
-    sections, rows, columns = fields["nz"], fields["ny"], fields["nx"]
-    if min(sections, rows, columns) < 1 or dtype.kind == "c":
-        raise ValueError(f"{path} holds no real-valued images. Export it again as MRC.")
-    offset = header.nbytes + fields["nsymbt"]
-    expected, size = offset + sections * rows * columns * dtype.itemsize, path.stat().st_size
+def _data_type(header: dict[str, Any], raw: bytes, order: str) -> np.dtype:
+    stamp, flags = np.frombuffer(raw, order + "i4", 2, _IMOD_STAMP_BYTE)
+    # Bytes are signed since 2014. IMOD has a flag for it, and elsewhere their range gives it away.
+    unsigned = (
+        not flags & 1 if stamp == _IMOD_STAMP else 0 <= header["dmin"] <= 127 < header["dmax"]
+    )
+    return np.dtype(
+        "u1" if unsigned and not header["mode"] else order + _TYPE_OF_MODE[header["mode"]]
+    )
+
+
+def _sizes_A(header: dict[str, Any]) -> tuple[float | None, float | None]:
+    counts = header["mx"], header["my"], header["mz"]
+    x, y, z = (side / n if n > 0 else 0.0 for side, n in zip(header["cella"], counts, strict=True))
+    if not PIXEL_SIZES_A[0] <= x <= PIXEL_SIZES_A[1] or (y > 0 and abs(y - x) > 0.01 * x):
+        return None, None
+    skewed = any(angle > 0 and abs(angle - 90) > 0.5 for angle in header["cellb"])
+    return round(x, 5), None if skewed or (z > 0 and abs(z - x) > 0.01 * x) else round(x, 5)
+
+
+def _check_length(path: Path, file: IO[bytes], expected: int) -> None:
+    if path.suffix in COMPRESSORS:
+        size = file.seek(min(expected, 2**62))
+        file.read(1)  # At the end, this compares the checksum.
+    else:
+        size = path.stat().st_size
     if size < expected:
         raise ValueError(
             f"{path} is truncated: its header describes {expected:,} bytes, and it has {size:,}. "
             "Copy or extract it again."
         )
-    order = [fields["maps"], fields["mapr"], fields["mapc"]]
-    axes = tuple(map(order.index, (3, 2, 1))) if sorted(order) == [1, 2, 3] else (0, 1, 2)
-    pixel_size = round(fields["cella"][0] / max(fields["mx"], 1), 5)
-    known = fields["mx"] > 0 and 0 < pixel_size < np.inf
-    return MrcLayout(
-        path, (sections, rows, columns), axes, dtype, offset, pixel_size if known else None
-    )
 
 
-def read_map(path: Path) -> tuple[Float[np.ndarray, "z y x"], float | None]:
-    """A map and its pixel size in Å, which is None if the header has none."""
+def read_layout(path: Path | str) -> MrcLayout:
+    """Sloppy headers pass if the data that they describe is there."""
+    with _open(path := Path(path)) as file:
+        if len(raw := file.read(HEADER_DTYPE.itemsize)) < HEADER_DTYPE.itemsize:
+            raise ValueError(f"{path} is truncated or no MRC file: it has {len(raw)} bytes.")
+        # The stamp of the byte order is often missing or wrong. In the wrong order, sizes are huge.
+        order = min("<>", key=lambda order: np.frombuffer(raw, order + "u4", 4).max())
+        record = np.frombuffer(raw, HEADER_DTYPE.newbyteorder(order))
+        # A record's attributes are slow, and a project may have tens of thousands of stacks.
+        header = dict(zip(HEADER_DTYPE.names, record.item(), strict=True))
+        stored, mode = (header["nz"], header["ny"], header["nx"]), header["mode"]
+        if min(stored) < 1 or header["nsymbt"] < 0 or mode not in _TYPE_OF_MODE:
+            raise ValueError(
+                f"{path} is not an MRC file of real values: its header gives mode {mode}, size "
+                f"{stored[::-1]} and {header['nsymbt']} further bytes. "
+                "Export it again in mode 0, 1, 2, 6 or 12."
+            )
+        dtype, offset = _data_type(header, raw, order), len(raw) + header["nsymbt"]
+        _check_length(path, file, offset + prod(stored) * dtype.itemsize)
+    named = [header["maps"], header["mapr"], header["mapc"]]
+    z, y, x = map(named.index, (3, 2, 1)) if sorted(named) == [1, 2, 3] else range(3)
+    shape = stored[z], stored[y], stored[x]
+    return MrcLayout(path, shape, (z, y, x), dtype, offset, *_sizes_A(header))
+
+
+def read_map(path: Path | str) -> tuple[Float[np.ndarray, "z y x"], float | None]:
+    """A map and its pixel size in Å, which is None unless the header gives one for all axes."""
     layout = read_layout(path)
-    return np.array(layout.memmap().transpose(layout.axes), np.float32), layout.pixel_size_A
+    if max(layout.shape) > MAX_BOX:
+        raise ValueError(f"{path} is over {MAX_BOX} voxels on a side. Bin or crop it.")
+    return layout.values(), layout.voxel_size_A
 
 
 def write_mrc(path: Path, values: Float[ArrayLike, "z y x"], pixel_size_A: float) -> None:
@@ -120,41 +174,3 @@ def write_stack(
             data = np.asarray(image, np.float32).tobytes()
             file.seek(start + int(section) * len(data))
             file.write(data)
-
-
-class LazyImages:
-    """Images spread over stacks on disk, read as float32 when they are indexed, by any thread."""
-
-    def __init__(
-        self,
-        stacks: Sequence[MrcLayout],
-        stack_of_image: Int[np.ndarray, " count"],
-        section_of_image: Int[np.ndarray, " count"],
-    ) -> None:
-        self.stacks = stacks
-        self.stack_of_image = stack_of_image
-        self.section_of_image = section_of_image
-        self.shape = (len(stack_of_image), *stacks[0].shape[1:])
-
-    def __getitem__(self, indices: int | slice | np.ndarray) -> Float[np.ndarray, "... y x"]:
-        stack, section = self.stack_of_image[indices], self.section_of_image[indices]
-        shape, stack, section = np.shape(stack), np.ravel(stack), np.ravel(section)
-        images = np.empty((len(stack), *self.shape[1:]), np.float32)
-        places = np.lexsort((section, stack))
-        for number, group in groupby(_runs(stack[places], section[places]), itemgetter(0)):
-            runs = list(group)
-            parts = self.stacks[number].read((first, count) for _, first, count, _ in runs)
-            for (_, _, count, start), part in zip(runs, parts, strict=True):
-                images[places[start : start + count]] = part
-        return images.reshape(*shape, *self.shape[1:])
-
-
-def _runs(stack: Int[np.ndarray, " count"], section: Int[np.ndarray, " count"]) -> list[list[int]]:
-    """Stack, first section, length and first index of each run of neighbours in a file."""
-    starts = np.flatnonzero(
-        (np.diff(stack, prepend=-1) != 0)
-        | (np.diff(section, prepend=-1) != 1)
-        | (section % _SECTIONS_AT_ONCE == 0)
-    )
-    counts = np.diff(starts, append=len(stack))
-    return np.stack([stack[starts], section[starts], counts, starts], axis=1).tolist()

@@ -1,141 +1,249 @@
-"""Particle sets on disk: a RELION STAR file with its stacks, or a bare stack."""
+"""Opening a particle set: a table in any program's format with its stacks, or a bare stack."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike
+from jaxtyping import Float, Int
 
 from jaxem.imaging import NO_CTF, Particles, Poses
-from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_layout
-from jaxem.io.paths import find_named_file
-from jaxem.io.relion import ParticleTables
-from jaxem.io.star import write_star
-from jaxem.io.tables import one_pixel_size_A
+from jaxem.io import cistem
+from jaxem.io.cryosparc import CryosparcTables, read_cryosparc
+from jaxem.io.mrc import MAX_BOX, MrcLayout, is_mrc, read_layout
+from jaxem.io.optics import OPTION_OF_LABEL, read_ctf
+from jaxem.io.paths import find_named_files
+from jaxem.io.relion import ParticleTables, name_column
+from jaxem.io.stacks import LazyImages
+from jaxem.io.star import read_star
+from jaxem.io.tables import SAME_SIZE, are_one_size, check_pixel_size, known_size_A
+from jaxem.io.text import check_rows
 
-MIN_BOX, MAX_BOX = 16, 1024
-_MIXED_REMEDY = "Extract all particles at one pixel size."
-_IMAGE_NAME = re.compile(r"(?:(\d{1,9})@)?(.+)")
+MIN_BOX = 16
+_MAX_ZOOM = 16
 _FORMAT_SUFFIX = re.compile(r"(?<=.):mrcs?$")
 
 
+class ImagePlaces(NamedTuple):
+    """Where the images of a table's rows are."""
+
+    stacks: list[MrcLayout]
+    stack_of_image: Int[np.ndarray, " count"]
+    section_of_image: Int[np.ndarray, " count"]
+
+    @property
+    def boxes(self) -> Int[np.ndarray, " count"]:
+        return np.array([stack.shape[2] for stack in self.stacks])[self.stack_of_image]
+
+    def names(self, paths: Iterable[Path | str]) -> np.ndarray:
+        """RELION's names for them, given a path for each stack."""
+        texts = np.array(list(map(str, paths)), object)[self.stack_of_image]
+        return name_column(self.section_of_image.tolist(), texts.tolist())
+
+
 class ParticleFile(NamedTuple):
-    """A particle set, with the tables that are needed to hand results back."""
+    """A particle set, with what is needed to hand results back."""
 
     particles: Particles
+    """All with the pixel size and, less a pixel if it is odd, the box of the first optics group."""
     tables: ParticleTables
+    places: ImagePlaces
+    pixel_sizes_A: Float[np.ndarray, " count"]
+    """Of the images as they are stored."""
+    box: int
+    """That of the first optics group, in which maps are handed back."""
 
     @property
     def paths(self) -> list[Path]:
         """Every file that the set is read from."""
-        return [self.tables.path, *(stack.path for stack in self.particles.images.stacks)]
+        return [self.tables.path, *self.tables.more_paths, *(s.path for s in self.places.stacks)]
 
     @property
-    def image_names(self) -> list[str]:
+    def image_names(self) -> np.ndarray:
         """Each image's number and absolute path."""
-        return _absolute_names(self.particles.images)
+        return self.places.names(stack.path for stack in self.places.stacks)
 
-    def poses(self) -> Poses:
-        """The poses that the file records."""
-        return self.tables.poses(float(self.particles.pixel_size_A))
-
-
-def open_images(tables: ParticleTables) -> LazyImages:
-    """Find the stacks that the rows name, and check that each named image is there."""
-    numbers: dict[str, int] = {}
-    stack, section = np.empty((2, tables.count), int)
-    for row, image_name in enumerate(tables.rows["rlnImageName"]):
-        match = _IMAGE_NAME.fullmatch(image_name)
-        if not match:
-            raise ValueError(
-                f"{tables.path}: row {row + 1} needs an rlnImageName like 1@stack.mrcs."
+    @property
+    def notes(self) -> list[str]:
+        """What users should know of how the set was understood."""
+        notes = [*self.tables.notes, *(f"Joined with {path}" for path in self.tables.more_paths)]
+        if count := np.sum((self.particles.images.zooms != 1) | (self.places.boxes != self.box)):
+            notes.append(
+                f"{count:,} images were brought to the first optics group's {self.box} pixels of "
+                f"{self.particles.pixel_size_A:g} Å"
             )
-        stack[row] = numbers.setdefault(match[2], len(numbers))
-        section[row] = int(match[1] or 1) - 1
-    names = (_FORMAT_SUFFIX.sub("", name) for name in numbers)
-    stacks = [read_layout(find_named_file(name, tables.path, "stack")) for name in names]
-    for layout in stacks:
-        if layout.shape[1:] != stacks[0].shape[1:]:
-            raise ValueError(
-                f"{layout.path} and {stacks[0].path} hold images of different sizes. "
-                "Extract all particles with one box."
-            )
-    lengths = np.array([layout.shape[0] for layout in stacks])[stack]
-    if (outside := (section < 0) | (section >= lengths)).any():
-        row = int(outside.argmax())
-        raise ValueError(
-            f"{tables.path}: row {row + 1} asks for image {section[row] + 1} of "
-            f"{stacks[stack[row]].path}, which has images 1 to {lengths[row]}. "
-            "Use the STAR file that was written with this stack."
-        )
-    return LazyImages(stacks, stack, section)
+        return notes
+
+    def check_diameter(self, diameter_A: float) -> None:
+        try:
+            self.particles.check_diameter(diameter_A)
+        except ValueError as error:
+            raise ValueError(f"{self.tables.path}: {error}") from None
+
+    def poses(self, symmetry: str = "C1") -> Poses:
+        """The file's poses. Given the symmetry that they were found under, on RELION's axes."""
+        return self.tables.poses(self.pixel_sizes_A, symmetry)
 
 
-def read_particles(path: Path | str, pixel_size_A: float | None = None) -> ParticleFile:
-    """Open a particle set without reading its images. A given pixel size overrides the file's."""
-    path = Path(path)
-    if path.suffix.lower() in MRC_SUFFIXES:
-        layout = read_layout(path)
-        count, _, box = layout.shape
-        pixel_size_A = pixel_size_A or one_pixel_size_A(path, layout.pixel_size_A, _MIXED_REMEDY)
-        tables = ParticleTables.describe(path, path.name, count, box, pixel_size_A, NO_CTF)
+def read_tables(
+    path: Path, stack: Path | None = None, passthroughs: Sequence[Path] = ()
+) -> ParticleTables:
+    """A table of any format in RELION's terms, without a look at its images."""
+    tables: ParticleTables
+    if path.suffix.lower() == ".cs":
+        tables = read_cryosparc(path, passthroughs)
+    elif path.suffix.lower() == ".par":
+        tables = cistem.read_par(path, stack)
     else:
-        tables = ParticleTables.read(path)
-    ctf, images = tables.ctf(), open_images(tables)
-    if pixel_size_A is None:
-        stated = tables.pixel_sizes_A()
-        in_header = images.stacks[0].credible_pixel_size_A
-        pixel_size_A = one_pixel_size_A(
-            path, in_header if stated is None else stated, _MIXED_REMEDY
-        )
-    _, height, width = images.shape
-    if (tables.numbers("rlnImageSize", width) != width).any():
+        blocks = read_star(path)
+        tables = ParticleTables(path, blocks)
+        own = [n for n, table in blocks.items() if any(s.startswith(cistem.PREFIX) for s in table)]
+        if own and tables.name_label not in blocks[own[0]]:
+            tables = cistem.from_cistem(path, blocks[own[0]], stack)
+    for option, given, kind, program in [
+        ("--stack", stack, cistem.CistemTables, "cisTEM"),
+        ("--passthrough", passthroughs, CryosparcTables, "cryoSPARC"),
+    ]:
+        if given and not isinstance(tables, kind):
+            raise ValueError(
+                f"{option} is for {program}'s files, and {path} is none. Leave it out."
+            )
+    return tables
+
+
+def _check_stack(stack: MrcLayout) -> None:
+    count, height, width = stack.shape
+    if height != width or not MIN_BOX <= width <= MAX_BOX:
         raise ValueError(
-            f"{path} states an rlnImageSize other than the {width} pixels of its stacks. "
-            "If they were resized, correct that column and the pixel size."
+            f"{stack.path} holds images of {width} × {height} pixels. "
+            f"Extract particles in a square box, from {MIN_BOX} to {MAX_BOX}."
         )
-    if height != width or width % 2 or not MIN_BOX <= width <= MAX_BOX:
+    check_rows(stack.path, count)
+
+
+def _split_names(tables: ParticleTables) -> tuple[list[str], list[int], list[int | None]]:
+    """The distinct stacks, and each row's stack and number. A lone image needs no number."""
+    if not tables.has(tables.name_label):
         raise ValueError(
-            f"{path} holds images of {width} × {height} pixels. "
-            f"Extract particles in a square box of even size, from {MIN_BOX} to {MAX_BOX}."
+            f"{tables.path} names no images (no {tables.named(tables.name_label)}). {tables.remedy}"
         )
-    return ParticleFile(Particles.from_arrays(images, pixel_size_A, ctf), tables)
-
-
-def _absolute_names(images: LazyImages) -> list[str]:
-    paths = [str(stack.path) for stack in images.stacks]
-    places = zip(images.section_of_image.tolist(), images.stack_of_image.tolist(), strict=True)
-    return [f"{section + 1:06d}@{paths[stack]}" for section, stack in places]
-
-
-def _with_absolute_paths(tables: ParticleTables, images: LazyImages) -> ParticleTables:
-    return tables.with_columns(rlnImageName=np.array(_absolute_names(images), object))
-
-
-def select_classes(tables: ParticleTables, numbers: Iterable[int]) -> ParticleTables:
-    """The rows of the classes with these numbers, in their old order, for `write_star`."""
-    found, wanted = tables.numbers("rlnClassNumber", 0).astype(int), set(numbers)
-    if not found.any():
-        raise ValueError(f"{tables.path} has no classes. Make them with `jaxem classify`.")
-    if not wanted:
-        raise ValueError("Choose at least one class.")
-    if missing := wanted - set(found):
+    stacks: dict[str, int] = {}
+    stack_of_row, numbers = [], list[int | None]()
+    for name in tables.rows[tables.name_label].tolist():
+        number, mark, stack = name.partition("@")
+        is_numbered = mark and number.isdecimal() and len(number) < 18
+        numbers.append(int(number) if is_numbered else None)
+        stack_of_row.append(stacks.setdefault(stack if is_numbered else name, len(stacks)))
+    if "" in stacks:
         raise ValueError(
-            f"{tables.path} has no particle in class {min(missing)}. "
-            f"Choose among those in use, from {found.min()} to {found.max()}."
+            f"{tables.path}: row {stack_of_row.index(stacks['']) + 1} names no stack. "
+            "Name it there, or for cisTEM's files give it with --stack."
         )
-    chosen = tables.take(np.flatnonzero(np.isin(found, list(wanted))))
-    return _with_absolute_paths(chosen, open_images(chosen))
+    return [_FORMAT_SUFFIX.sub("", name) for name in stacks], stack_of_row, numbers
 
 
-def write_particles(
-    path: Path | str, source: ParticleFile, poses: Poses, **columns: ArrayLike
-) -> None:
-    """Write the source's rows with new poses and any further columns.
+def find_images(tables: ParticleTables, data_dir: Path | None = None) -> ImagePlaces:
+    """Find the stacks that the rows name, and check that each named image is there."""
+    names, stack_of_row, numbers = _split_names(tables)
+    stacks = list(map(read_layout, find_named_files(names, tables.path, "stack", data_dir)))
+    for layout in stacks:
+        _check_stack(layout)
+    stack, section = np.array(stack_of_row), np.array(numbers, float) - 1
+    lengths = np.array([layout.shape[0] for layout in stacks])[stack]
+    section[np.isnan(section) & (lengths == 1)] = 0
+    if not (inside := (section >= 0) & (section < lengths)).all():
+        row = int(inside.argmin())
+        asked = "no image" if numbers[row] is None else f"image {numbers[row]}"
+        raise ValueError(
+            f"{tables.path}: row {row + 1} asks for {asked} of {stacks[stack[row]].path}, which "
+            f"has images 1 to {lengths[row]}. Use the table that was written with this stack."
+        )
+    places = ImagePlaces(stacks, stack, section.astype(int))
+    stated = tables.numbers("rlnImageSize") if tables.has("rlnImageSize") else places.boxes
+    if (wrong := stated != places.boxes).any():
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"{tables.path}: row {row + 1} has an {tables.named('rlnImageSize')} other than the "
+            f"{places.boxes[row]} pixels of {stacks[stack[row]].path}. "
+            "If the stack was resized, correct that column and the pixel size."
+        )
+    return places
 
-    Image paths become absolute, so that they resolve wherever the file is read from.
+
+def _pixel_sizes_A(
+    tables: ParticleTables, places: ImagePlaces, given_A: float | None
+) -> Float[np.ndarray, " count"]:
+    """The given one, or else those of the table, or else those of the headers."""
+    stated_A = tables.pixel_sizes_A()
+    if given_A is not None:
+        if stated_A is not None and not are_one_size(stated_A):
+            raise ValueError(
+                f"{tables.path} has pixel sizes from {stated_A.min():g} to {stated_A.max():g} Å, "
+                "and --pixel-size cannot stand for all. Correct them in the file."
+            )
+        return np.full(tables.count, float(given_A))
+    if stated_A is None:
+        in_headers_A = [known_size_A(tables.path, s.credible_pixel_size_A) for s in places.stacks]
+        return np.array(in_headers_A)[places.stack_of_image]
+    return stated_A
+
+
+def _on_one_grid(
+    tables: ParticleTables, places: ImagePlaces, sizes_A: Float[np.ndarray, " count"]
+) -> tuple[LazyImages, float, int]:
+    """That of the first optics group, on which RELION wants a reference."""
+    first = tables.optics_row.argmin() if tables.optics else 0
+    box, ratios = int(places.boxes[first]), sizes_A / sizes_A[first]
+    if (extreme := np.abs(np.log(ratios)) > np.log(_MAX_ZOOM)).any():
+        raise ValueError(
+            f"{tables.path}: row {extreme.argmax() + 1} has a pixel size of "
+            f"{sizes_A[extreme][0]:g} Å, and row {first + 1} of {sizes_A[first]:g} Å. Correct one."
+        )
+    zooms = np.where(np.abs(ratios - 1) <= SAME_SIZE, 1, ratios.round(4))
+    return LazyImages(*places, zooms, box - box % 2), float(sizes_A[first]), box
+
+
+def _with_given_optics(tables: ParticleTables, *given: float | None) -> ParticleTables:
+    values = {label: v for label, v in zip(OPTION_OF_LABEL, given, strict=True) if v is not None}
+    if not values:
+        return tables
+    return tables.with_optics(**values) if tables.optics else tables.with_columns(**values)
+
+
+def read_particles(
+    path: Path | str,
+    pixel_size_A: float | None = None,
+    *,
+    data_dir: Path | str | None = None,
+    stack: Path | str | None = None,
+    passthroughs: Sequence[Path | str] = (),
+    voltage_kV: float | None = None,
+    spherical_aberration_mm: float | None = None,
+    amplitude_contrast: float | None = None,
+) -> ParticleFile:
+    """Open a STAR, .cs or .par file, or a bare stack, without reading its images.
+
+    Stacks are first looked for under `data_dir`. `stack` is the one that a table of cisTEM's
+    describes. Given optics and a given pixel size supply or override the file's.
     """
-    tables = _with_absolute_paths(source.tables, source.particles.images).with_columns(**columns)
-    write_star(Path(path), tables.with_poses(poses, float(source.particles.pixel_size_A)).blocks)
+    path, optics = Path(path), (voltage_kV, spherical_aberration_mm, amplitude_contrast)
+    check_pixel_size(pixel_size_A)
+    if is_mrc(path):
+        if stack or passthroughs or optics != (None,) * 3:
+            raise ValueError(f"{path} is a bare stack, without a CTF. Give the table of its rows.")
+        _check_stack(layout := read_layout(path))
+        size_A = known_size_A(path, pixel_size_A or layout.pixel_size_A)
+        count, _, box = layout.shape
+        tables = ParticleTables.describe(path, path.name, count, box, size_A, NO_CTF)
+        places = ImagePlaces(
+            [layout._replace(path=path.absolute())], np.zeros(count, int), np.arange(count)
+        )
+        ctf = NO_CTF
+    else:
+        tables = read_tables(path, Path(stack) if stack else None, list(map(Path, passthroughs)))
+        tables = _with_given_optics(tables.checked_not_empty(), *optics)
+        ctf, places = read_ctf(tables), find_images(tables, Path(data_dir) if data_dir else None)
+    sizes_A = _pixel_sizes_A(tables, places, pixel_size_A)
+    images, size_A, box = _on_one_grid(tables, places, sizes_A)
+    return ParticleFile(Particles.from_arrays(images, size_A, ctf), tables, places, sizes_A, box)

@@ -1,32 +1,66 @@
-"""Where the files that a STAR file names are."""
+"""Where the files that a table names are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from os.path import isfile  # Unlike `Path.is_file`, it bears names that no file can have.
 from pathlib import Path
 
+from jaxem.io.mrc import COMPRESSORS
 
-def _folders(star: Path) -> Iterator[Path]:
+
+def _folders(table: Path) -> Iterator[Path]:
     """Lazily, since resolving costs a request to the file system for each part of the path."""
-    yield from star.absolute().parents
-    yield from star.resolve().parents
+    yield from table.absolute().parents
+    yield from table.resolve().parents
     yield Path.cwd()
 
 
-def find_named_file(name: str, star: Path, kind: str) -> Path:
-    """RELION's paths start at the project root: above the STAR file, or the current folder."""
-    named, tried = Path(name), []
-    for folder in _folders(star):
-        if not (found := folder / named).is_file():
-            tried.append(found)
-            continue
-        if tried and named.is_file() and not found.samefile(named):
-            raise ValueError(
-                f"{star} names the {kind} {name}, which could be {found} or "
-                f"{named.absolute()}. Run from the root of the project that it belongs to, "
-                f"or link the right {kind} beside the STAR file."
-            )
+def _under(data_dir: Path | None, named: Path) -> list[Path]:
+    """The whole name under that folder, then ever less of it, down to the file's own name."""
+    parts = named.parts[named.is_absolute() :] if data_dir else ()
+    return [Path(data_dir or "", *parts[start:]).absolute() for start in range(len(parts))]
+
+
+def _first_file(places: Iterable[Path], tried: list[Path]) -> Path | None:
+    for place in places:
+        # Files that were compressed later are still listed under their old names.
+        if found := next(filter(isfile, (f"{place}{end}" for end in ("", *COMPRESSORS))), None):
+            return Path(found)
+        tried.append(place)
+    return None
+
+
+def _find(name: str, table: Path, kind: str, data_dir: Path | None) -> Path:
+    named, tried = Path(name), list[Path]()
+    if found := _first_file(_under(data_dir, named), tried):
         return found
-    raise FileNotFoundError(
-        f"{star} names the {kind} {name}, which is not at "
-        f"{', '.join(map(str, dict.fromkeys(tried)))}. "
-        f"Run from the project's root, or link the {kind}s beside the STAR file."
-    )
+    beside = table.absolute().parent / named
+    if not (found := _first_file((folder / named for folder in _folders(table)), tried)):
+        raise FileNotFoundError(
+            f"{table} names the {kind} {name}, which is not at "
+            f"{', '.join(map(str, dict.fromkeys(tried)))}. "
+            f"Give the project's root, or the folder of the {kind}s, with --data-dir."
+        )
+    if beside in tried and named.is_file() and not found.samefile(named):
+        raise ValueError(
+            f"{table} names the {kind} {name}, which could be {found} or "
+            f"{named.absolute()}. Choose the project's root with --data-dir."
+        )
+    return found
+
+
+def find_named_files(
+    names: Iterable[str], table: Path, kind: str, data_dir: Path | None = None
+) -> list[Path]:
+    """Absolute paths. They start at the project's root: above the table, or the current folder."""
+    paths, name_of_path = [], dict[Path, Path]()
+    for name in names:
+        paths.append(path := _find(name, table, kind, data_dir))
+        named, other = Path(name), name_of_path.setdefault(path, Path(name))
+        # Unless one is the end of the other, two names that lost their folders were two files.
+        folders = zip(named.parent.parts[::-1], other.parent.parts[::-1], strict=False)
+        if any(mine != theirs for mine, theirs in folders):
+            raise ValueError(
+                f"{table} names the {kind}s {other} and {named}, and both lead to {path}. "
+                "Give --data-dir the folder above them."
+            )
+    return paths

@@ -60,11 +60,12 @@ class _EarlierImages(ParticleTables):
 def _origins_px(images: _EarlierImages, pixel_size_A: float) -> Float[np.ndarray, "count 2"]:
     """In pixels of the micrographs, which earlier images may have been binned from."""
     image_sizes_A = images.pixel_sizes_A()
-    binning = 1.0 if image_sizes_A is None else image_sizes_A[:, None] / pixel_size_A
-    return images.origins_px(pixel_size_A) * binning
+    return images.origins_A(pixel_size_A if image_sizes_A is None else image_sizes_A) / pixel_size_A
 
 
-def read_picks(path: Path | str, pixel_size_A: float | None = None) -> PickFile:
+def read_picks(
+    path: Path | str, pixel_size_A: float | None = None, data_dir: Path | None = None
+) -> PickFile:
     """Open a STAR file of coordinates with CTF. A given pixel size overrides the micrographs'."""
     tables = _PickTables.read(Path(path))
     images = _EarlierImages(tables.path, tables.blocks)
@@ -74,7 +75,7 @@ def read_picks(path: Path | str, pixel_size_A: float | None = None) -> PickFile:
     if not all(map(tables.has, _COORDINATES)):
         raise ValueError(f"{path} has no {' and '.join(_COORDINATES)}. {tables.remedy}")
     tables.ctf()  # A stack without a sound CTF would be of no use.
-    layouts, micrograph_of_row = open_layouts(tables)
+    layouts, micrograph_of_row = open_layouts(tables, data_dir)
     pixel_size_A = micrograph_pixel_size_A(tables, layouts, pixel_size_A)
     coordinates = np.stack([tables.numbers(label) for label in _COORDINATES], axis=1)
     sides = _sides(layouts)[micrograph_of_row]

@@ -1,6 +1,8 @@
-"""What the columns of a RELION particle STAR file mean."""
+"""What the columns of a RELION particle STAR file mean. Other formats are put in these terms."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import jax
 import numpy as np
@@ -8,21 +10,37 @@ from jaxtyping import ArrayLike, Float, Int
 
 from jaxem.geometry import euler_to_matrix, matrix_to_euler
 from jaxem.imaging import CTF, Poses
-from jaxem.io.star import Table
-from jaxem.io.tables import Tables, ctf_columns
+from jaxem.io.optics import SCALE, ctf_columns
+from jaxem.io.tables import DETECTOR_LABELS, SAME_SIZE, Tables
+from jaxem.io.text import Table
 
-_ANGLES = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
+ANGLES = ("rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi")
 ORIGINS_A, ORIGINS_PX = ("rlnOriginXAngst", "rlnOriginYAngst"), ("rlnOriginX", "rlnOriginY")
+Sizes = Float[np.ndarray, " count"] | float
+"""Pixel sizes in Å: one for each row, or one for all."""
+
+_to_angles, _to_matrices = (jax.jit(jax.vmap(f)) for f in (matrix_to_euler, euler_to_matrix))
 
 
 def angle_columns(rotations: Float[ArrayLike, "count 3 3"]) -> Table:
     """RELION's three angles, by label."""
-    angles = np.asarray(jax.jit(jax.vmap(matrix_to_euler))(rotations))
-    return dict(zip(_ANGLES, angles.T, strict=True))
+    return dict(zip(ANGLES, np.asarray(_to_angles(rotations)).T, strict=True))
 
 
+def name_column(sections: list[int], stacks: list[str]) -> np.ndarray:
+    """RELION's names for these sections, which count from 0 here and from 1 there."""
+    places = zip(sections, stacks, strict=True)
+    return np.array([f"{section + 1:06d}@{stack}" for section, stack in places], object)
+
+
+@dataclass(frozen=True)
 class ParticleTables(Tables):
     """The blocks of a particle STAR file."""
+
+    more_paths: tuple[Path, ...] = ()
+    """Further files that the columns came from."""
+    notes: tuple[str, ...] = ()
+    """What users should know of how the file was understood."""
 
     name_label = "rlnImageName"
     pixel_size_label = "rlnImagePixelSize"
@@ -32,7 +50,7 @@ class ParticleTables(Tables):
     @classmethod
     def describe(
         cls, path: Path, stack_name: str, count: int, box: int, pixel_size_A: float, ctf: CTF
-    ) -> "ParticleTables":
+    ) -> Self:
         """Tables for all the images of one stack, with a group for each distinct optics."""
         return cls.of_stack(
             path, {"particles": ctf_columns(ctf, count)}, stack_name, box, pixel_size_A
@@ -41,36 +59,38 @@ class ParticleTables(Tables):
     @classmethod
     def of_stack(
         cls, path: Path, blocks: dict[str, Table], stack_name: str, box: int, pixel_size_A: float
-    ) -> "ParticleTables":
+    ) -> Self:
         """Make the rows of the `particles` block name the images of one stack, in order."""
         count = len(blocks["particles"]["rlnDefocusU"])
-        names = {
-            cls.name_label: np.array([f"{n + 1:06d}@{stack_name}" for n in range(count)], object)
-        }
+        names = {cls.name_label: name_column(list(range(count)), [stack_name] * count)}
         tables = cls(Path(path), blocks | {"particles": names | blocks["particles"] | names})
         return tables.with_optics(
             rlnImagePixelSize=float(pixel_size_A), rlnImageSize=box, rlnImageDimensionality=2
         )
 
-    def origins_px(self, pixel_size_A: float) -> Float[np.ndarray, "count 2"]:
-        """In pixels of the images. The given pixel size serves if the file states none."""
-        if self.has(ORIGINS_A[0]):
-            labels, stated = ORIGINS_A, self.pixel_sizes_A()
-            unit_px = 1 / (pixel_size_A if stated is None else stated)
-        else:
-            labels, unit_px = ORIGINS_PX, 1.0
-        return np.stack([self.numbers(label, 0) * unit_px for label in labels], axis=1)
+    def axes(self, symmetry: str) -> Float[np.ndarray, "3 3"]:
+        """Turns a map on RELION's axes for a symmetry into one on those of the file's program."""
+        return np.eye(3, dtype=np.float32)
 
-    def poses(self, pixel_size_A: float) -> Poses:
-        if missing := [label for label in _ANGLES if not self.has(label)]:
+    def origins_A(self, pixel_sizes_A: Sizes) -> Float[np.ndarray, "count 2"]:
+        """If the images' true pixel sizes are not the stated ones, these scale along."""
+        labels, unit_A = ORIGINS_PX, pixel_sizes_A
+        if self.has(ORIGINS_A[0]):
+            stated_A = self.pixel_sizes_A()
+            labels, unit_A = ORIGINS_A, 1.0 if stated_A is None else pixel_sizes_A / stated_A
+        default = None if any(map(self.has, labels)) else 0
+        return np.stack([self.numbers(label, default) * unit_A for label in labels], axis=1)
+
+    def poses(self, pixel_sizes_A: Sizes, symmetry: str = "C1") -> Poses:
+        """On RELION's axes, if the file's were found under this symmetry."""
+        if missing := dict.fromkeys(self.named(label) for label in ANGLES if not self.has(label)):
             raise ValueError(
                 f"{self.path} has no poses (no {', '.join(missing)}). "
-                "Find them with `jaxem abinitio`, or give the STAR file of a refinement."
+                "Find them with `jaxem abinitio`, or give the file of a refinement."
             )
-        angles = np.stack([self.numbers(label) for label in _ANGLES], axis=1)
-        rotations = jax.jit(jax.vmap(euler_to_matrix))(angles)
-        origins_A = self.origins_px(pixel_size_A) * pixel_size_A
-        return Poses(np.asarray(rotations), np.float32(origins_A))
+        angles = np.stack([self.numbers(label) for label in ANGLES], axis=1)
+        rotations = np.asarray(_to_matrices(angles)) @ self.axes(symmetry.upper())
+        return Poses(rotations, self.origins_A(pixel_sizes_A).astype(np.float32))
 
     def halves(self) -> Int[np.ndarray, " count"] | None:
         """The file's half sets as 0 and 1, if it splits its particles in two."""
@@ -78,7 +98,7 @@ class ParticleTables(Tables):
         return subsets.astype(int) - 1 if set(np.unique(subsets)) == {1, 2} else None
 
     def weights(self) -> Float[np.ndarray, " count"]:
-        """The weights that an ab initio run gave, or else ones."""
+        """The weights that an ab initio run gave, or cisTEM's occupancies, or else ones."""
         return self.numbers("jaxemWeight", 1.0)
 
     def class_numbers(self) -> Int[np.ndarray, " count"]:
@@ -100,22 +120,54 @@ class ParticleTables(Tables):
             return self.numbers("jaxemClassScore")
         return None
 
-    def with_poses(self, poses: Poses, pixel_size_A: float) -> "ParticleTables":
-        """Set the pose columns and the pixel size they rest on, in this file's own generation."""
-        origins_A = np.asarray(poses.origins_A)
-        columns = angle_columns(poses.rotations)
+    def with_poses(self, poses: Poses, pixel_sizes_A: Sizes) -> Self:
+        """Set the pose columns, in this file's own generation."""
+        origins_A, columns = np.asarray(poses.origins_A).T, angle_columns(poses.rotations)
         if self.optics or self.has(ORIGINS_A[0]):
-            columns.update(zip(ORIGINS_A, origins_A.T, strict=True))
+            columns.update(zip(ORIGINS_A, origins_A, strict=True))
         if not self.optics or self.has(ORIGINS_PX[0]):
-            columns.update(zip(ORIGINS_PX, origins_A.T / pixel_size_A, strict=True))
-        return self.with_columns(**columns)._with_pixel_size(pixel_size_A)
+            columns.update(zip(ORIGINS_PX, (row / pixel_sizes_A for row in origins_A), strict=True))
+        return self.with_columns(**columns)
 
-    def _with_pixel_size(self, pixel_size_A: float) -> "ParticleTables":
-        stated = self.pixel_sizes_A()
-        if stated is not None and np.allclose(stated, pixel_size_A, rtol=1e-3):
-            return self
-        if "rlnImagePixelSize" in self.rows:
-            return self.with_columns(rlnImagePixelSize=pixel_size_A)
-        if not self.optics:
-            return self.with_columns(rlnDetectorPixelSize=pixel_size_A, rlnMagnification=1e4)
-        return self.with_optics(rlnImagePixelSize=float(pixel_size_A))
+    def with_contrast(self, sign: float) -> Self:
+        """RELION takes protein to be white. A CTF of negative scale tells it otherwise."""
+        scale = self.numbers(SCALE, 1)
+        return self if sign * scale.sum() > 0 else self.with_columns(**{SCALE: -scale})
+
+    def for_relion(
+        self, boxes: Int[np.ndarray, " count"], pixel_sizes_A: Float[np.ndarray, " count"]
+    ) -> Self:
+        """With the images' true sizes, and all else that RELION demands of this file's generation.
+
+        A single table stays one if RELION can convert it, which takes one box and its old labels.
+        """
+        stated_A, tables = self.pixel_sizes_A(), self
+        is_right = stated_A is not None and np.allclose(stated_A, pixel_sizes_A, SAME_SIZE)
+        is_old = all(map(self.has, DETECTOR_LABELS)) and not self.has(self.pixel_size_label)
+        stays_old = is_old and not self.optics and not np.ptp(boxes)
+        if self.has(ORIGINS_A[0]):
+            outdated = not is_right
+        else:
+            outdated = self.has(ORIGINS_PX[0]) and not stays_old
+        if outdated:
+            origins_A = self.origins_A(pixel_sizes_A).T
+            tables = self.with_columns(**dict(zip(ORIGINS_A, origins_A, strict=True)))
+        if stays_old:
+            corrected = tables.with_columns(
+                rlnDetectorPixelSize=pixel_sizes_A, rlnMagnification=1e4
+            )
+            return tables if is_right else corrected
+        sizes: dict[str, ArrayLike] = {
+            self.pixel_size_label: pixel_sizes_A,
+            "rlnImageSize": boxes,
+            "rlnImageDimensionality": 2,
+        }
+        for label in sizes.keys() & self.optics.keys() - self.rows.keys():
+            if is_right or label != self.pixel_size_label:
+                del sizes[label]  # It keeps the text that it has.
+        tables = tables.with_optics(**sizes)
+        blocks = {
+            self.kind if name == tables.block_name else name: table
+            for name, table in tables.blocks.items()
+        }
+        return replace(tables, blocks=blocks)

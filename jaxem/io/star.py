@@ -2,60 +2,87 @@
 
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import cast
 
 import numpy as np
-from gemmi import cif
-from numpy.dtypes import StringDType
 
-Table = dict[str, np.ndarray]
-"""Columns of `str` by label. In a block of label-value pairs, each column is zero-dimensional."""
+from jaxem.io.text import Lines, Table, open_lines, split_rows
 
+_STATEMENT = re.compile(r"""(data_\S*|loop_|_\S+(?:\s+(?:"(?:[^"]|"")*+"|\S+))?)\s*$""")
+# A quote or a comment starts a value. A quote ends where a blank follows it.
+_MARKED = r"""(["'])(?<!\S.)(.*?)(?:(\1)(?!\S)|$)|#(?<!\S.).*"""
+_MARKED_VALUE, _ANY_VALUE = (re.compile(_MARKED + plain, re.ASCII) for plain in ("", r"|\S+"))
 _NEEDS_QUOTES = re.compile(r"""$|[_#$;'"]|(?i:data|save|loop|stop|global)_|\S*+\s""")
 _NUMERALS = re.compile(r"[-+.0-9eE]*+")
 _ROWS_AT_ONCE = 10_000
 
 
-def _escaped(text: str) -> str:
-    """The CIF grammar knows ASCII alone, so everything else crosses the parser as escapes."""
-    text = text.replace("\\", "\\\\")
-    return text if text.isascii() else text.encode("ascii", "backslashreplace").decode()
+def _in_double_quotes(value: re.Match[str]) -> str:
+    quote, text, closing = value.groups()
+    if quote and not closing:
+        raise ValueError(f"the quote in {value[0][:40]!r} is never closed")
+    if value[0].startswith("#"):
+        return ""
+    if not quote and value[0].split() == [value[0]]:
+        return value[0]
+    return '"' + (text if quote else value[0]).replace('"', '""') + '"'
 
 
-def _unescaped(text: str) -> str:
-    return text.encode().decode("unicode_escape")
+def _for_numpy(lines: Lines) -> Iterator[str]:
+    """Without comments, and with the one kind of quote that `split_rows` knows."""
+    for line in lines:
+        if not line.isascii():  # A name may hold one of Unicode's other blanks.
+            line = _ANY_VALUE.sub(_in_double_quotes, line)
+        elif "#" in line or "'" in line or '"' in line:
+            line = _MARKED_VALUE.sub(_in_double_quotes, line)
+        if line := line.lstrip():
+            yield line
 
 
-def _column(raw: list[str]) -> np.ndarray:
-    joined = "".join(raw)
-    if any(mark in joined for mark in "'\"\\"):
-        raw = [_unescaped(text[1:-1] if text[0] in "'\"" else text) for text in raw]
-    # A number takes 16 bytes this way, and 70 as an object.
-    return np.array(raw, StringDType())
+def _blocks(lines: Iterator[str]) -> dict[str, Table]:
+    blocks: dict[str, Table] = {}
+    table, looped = None, False
+    for is_row, group in groupby(lines, lambda line: _STATEMENT.match(line) is None):
+        if is_row and (not table or not looped):
+            raise ValueError("a data_ line, loop_ and the labels must come before any row")
+        if is_row and table:
+            table.update(split_rows(group, list(table)))
+            looped = False
+            continue
+        for line in group:
+            word, *value = line.split(maxsplit=1)
+            name = word.removeprefix("data").removeprefix("_")
+            if word.startswith("data_"):
+                if name in blocks:
+                    raise ValueError(f"there is a second {word}")
+                table, looped = blocks.setdefault(name, {}), False
+            elif table is None:
+                raise ValueError("a data_ line must come first")
+            elif word == "loop_" and not table:
+                looped = True
+            elif word == "loop_" or name in table or looped == bool(value):
+                raise ValueError(f"{word} is repeated or out of place")
+            else:
+                column = split_rows(value, [name])[name]
+                table[name] = column if looped else column.reshape(())
+    for name, table in blocks.items():
+        if len({column.shape for column in table.values()}) > 1:
+            raise ValueError(f"data_{name} has a label after its rows")
+    return blocks
 
 
-def read_star(path: Path) -> dict[str, Table]:
-    """Every data block of a STAR file, by name."""
-    try:
-        document = cif.read_string(_escaped(Path(path).read_text("utf-8-sig", "replace")))
-    except (ValueError, RuntimeError) as error:
-        cause = re.sub(r"^string:(\d+)(:\S*)?", r"line \1:", str(error))
-        raise ValueError(
-            f"{path} is not a valid STAR file ({cause}). Each table needs a data_ line, its "
-            "labels, and one value per label in every row; quote values that hold spaces."
-        ) from None
-    tables: dict[str, Table] = {}
-    for block in document:
-        table = tables[_unescaped(block.name.strip())] = {}
-        for item in block:
-            if item.pair is not None:
-                tag, value = cast(tuple[str, str], item.pair)
-                table[_unescaped(tag[1:])] = _column([value]).reshape(())
-            elif item.loop is not None:
-                for tag in item.loop.tags:
-                    table[_unescaped(tag[1:])] = _column(list(block.find_loop(tag)))
-    return tables
+def read_star(path: Path | str) -> dict[str, Table]:
+    """Every data block of a STAR file, by name. As in RELION, a row takes one line."""
+    with open_lines(Path(path), "STAR") as lines:
+        return _blocks(_for_numpy(lines))
+
+
+def _quoted(text: str) -> str:
+    for quote in "\"'":
+        if not re.search(rf"{quote}\s|[\r\n]", text):
+            return quote + text + quote
+    raise ValueError(f"A STAR file cannot hold the text {text!r}. Change that name.")
 
 
 def _values(column: np.ndarray) -> list:
@@ -65,7 +92,7 @@ def _values(column: np.ndarray) -> list:
     if column.dtype.kind == "T" and all(values) and _NUMERALS.fullmatch("".join(values)):
         return values
     # Texts repeat a lot, so each is examined once.
-    quoted = {text: f'"{text}"' for text in set(values) if _NEEDS_QUOTES.match(str(text))}
+    quoted = {text: _quoted(text) for text in set(values) if _NEEDS_QUOTES.match(str(text))}
     return [quoted.get(text, text) for text in values] if quoted else values
 
 
@@ -80,7 +107,7 @@ def _row_lines(columns: list[np.ndarray]) -> Iterator[str]:
         yield "".join([line % row for row in zip(*parts, strict=True)])
 
 
-def write_star(path: Path, tables: dict[str, Table]) -> None:
+def write_star(path: Path | str, tables: dict[str, Table]) -> None:
     """Write tables of text or numbers in the form that RELION reads."""
     with Path(path).open("w", encoding="utf-8", newline="\n") as file:
         for name, table in tables.items():

@@ -1,6 +1,7 @@
-"""What RELION's STAR files of particles and of micrographs share: optics groups and the CTF."""
+"""What RELION's tables of particles and of micrographs share: rows that belong to optics groups."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Self
@@ -8,35 +9,46 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
-from jaxem.imaging import CTF
-from jaxem.io.star import Table, read_star
+from jaxem.io.mrc import PIXEL_SIZES_A
+from jaxem.io.star import read_star
+from jaxem.io.text import Table
 
-# CTF field: (label, value when the file has no such column).
-CTF_COLUMNS = {
-    "defocus_u_A": ("rlnDefocusU", None),
-    "defocus_v_A": ("rlnDefocusV", None),
-    "astigmatism_angle_deg": ("rlnDefocusAngle", None),
-    "voltage_kV": ("rlnVoltage", None),
-    "spherical_aberration_mm": ("rlnSphericalAberration", None),
-    "amplitude_contrast": ("rlnAmplitudeContrast", None),
-    "phase_shift_deg": ("rlnPhaseShift", 0.0),
-    "b_factor_A2": ("rlnCtfBfactor", 0.0),
-    "scale": ("rlnCtfScalefactor", 1.0),
-    "phase_flipped": ("rlnCtfDataArePhaseFlipped", 0.0),
-}
 OPTICS_LABELS = ("rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast")
 DETECTOR_LABELS = ("rlnDetectorPixelSize", "rlnMagnification")
 """How files without optics groups state their pixel size."""
 PHASE_FLIPPED, PREMULTIPLIED = "rlnCtfDataArePhaseFlipped", "rlnCtfDataAreCtfPremultiplied"
+SAME_SIZE = 1e-3
+"""Pixel sizes that differ by less than this share differ by rounding."""
+
+_GROUP, _GROUP_NAME = "rlnOpticsGroup", "rlnOpticsGroupName"
+_LARGEST = 1e12  # Its square still fits in a float32.
 
 
-def ctf_columns(ctf: CTF, count: int) -> Table:
-    """Every field under RELION's label."""
-    columns = {
-        label: np.broadcast_to(getattr(ctf, field), count)
-        for field, (label, _) in CTF_COLUMNS.items()
-    }
-    return columns | {PHASE_FLIPPED: columns[PHASE_FLIPPED].astype(int)}
+def kinds(*columns: np.ndarray) -> tuple[Int[np.ndarray, " kinds"], Int[np.ndarray, " count"]]:
+    """The first row with each distinct combination of values, and which of them each row has."""
+    first, kind = np.zeros(min(len(columns[0]), 1), int), np.zeros(len(columns[0]), int)
+    for column in columns:
+        if (column != column[:1]).any():
+            values, own = np.unique(column, return_inverse=True)
+            _, first, kind = np.unique(kind * len(values) + own, True, True)
+    return first, kind
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
+def _numbers(column: np.ndarray) -> Float[np.ndarray, " rows"]:
+    """NaN stands for text that is no number."""
+    if len(column) > 1 and (column == column[0]).all():  # Much quicker than parsing each.
+        return np.full(len(column), _number(column[0]))
+    try:
+        return column.astype(float)
+    except ValueError:
+        return np.array(list(map(_number, column)))
 
 
 @dataclass(frozen=True)
@@ -45,61 +57,84 @@ class Tables:
 
     path: Path
     blocks: dict[str, Table]
+    own_labels: Mapping[str, str] = field(default_factory=dict)
+    """For messages, what a file in another format calls the source of a column."""
 
     name_label: ClassVar[str]
     """The column that marks the table of rows."""
     pixel_size_label: ClassVar[str]
     kind: ClassVar[str]
-    """What the rows are, for messages."""
+    """What the rows are, which is also RELION's name for their table."""
     remedy: ClassVar[str]
     """What to do about a file without such rows."""
+    column_remedy: ClassVar[str] = "Export it with that column."
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        tables = cls(Path(path), read_star(path))
-        if tables.count == 0:
-            raise ValueError(f"{path} lists no {cls.kind}. {cls.remedy}")
-        return tables
+    def read(cls, path: Path | str) -> Self:
+        return cls(Path(path), read_star(path)).checked_not_empty()
 
-    @property
+    def checked_not_empty(self) -> Self:
+        if self.count == 0:
+            raise ValueError(f"{self.path} lists no {self.kind}. {self.remedy}")
+        return self
+
+    @cached_property
     def block_name(self) -> str:
-        for name, table in self.blocks.items():
-            if self.name_label in table and table[self.name_label].ndim == 1:
-                return name
-        raise ValueError(
-            f"{self.path} has no table with an {self.name_label} column. {self.remedy}"
-        )
+        names = [name for name, table in self.blocks.items() if self.name_label in table]
+        if len(names) > 1:
+            raise ValueError(
+                f"{self.path} lists {self.kind} in both data_{names[0]} and data_{names[1]}. "
+                "Join them in one table."
+            )
+        if not names and not self.blocks.get(self.kind):
+            raise ValueError(
+                f"{self.path} has no table with an {self.name_label} column. {self.remedy}"
+            )
+        return names[0] if names else self.kind
+
+    def _table(self, name: str) -> Table:
+        """RELION writes a table of one row as label-value pairs."""
+        return {label: np.atleast_1d(column) for label, column in self.blocks.get(name, {}).items()}
 
     @property
     def rows(self) -> Table:
-        return self.blocks[self.block_name]
+        return self._table(self.block_name)
 
     @property
     def optics(self) -> Table:
-        return {label: np.ravel(column) for label, column in self.blocks.get("optics", {}).items()}
+        return self._table("optics")
 
     @property
     def count(self) -> int:
-        return len(self.rows[self.name_label])
+        return len(next(iter(self.rows.values())))
 
     def has(self, label: str) -> bool:
         return label in self.rows or label in self.optics
 
-    def _parse(self, table: Table, label: str) -> Float[np.ndarray, " rows"]:
+    def named(self, label: str) -> str:
+        return self.own_labels.get(label, label)
+
+    def _parse(self, table: Table, label: str, place: str = "") -> Float[np.ndarray, " rows"]:
         if label not in table:
-            raise ValueError(f"{self.path} has no {label} column. Export it with that column.")
-        try:
-            return np.asarray_chkfinite(table[label], float)
-        except ValueError:
-            row = next(n for n, text in enumerate(table[label]) if not _is_number(text))
             raise ValueError(
-                f"{self.path}: {label} is {table[label][row]!r} in row {row + 1}. "
-                "Put a number there or remove the row."
-            ) from None
+                f"{self.path} has no {self.named(label)} column{place}. {self.column_remedy}"
+            )
+        numbers = _numbers(table[label])
+        if not (sound := np.abs(numbers) < _LARGEST).all():
+            row = sound.argmin()
+            raise ValueError(
+                f"{self.path}: {self.named(label)} is {str(table[label][row])[:40]!r} in row "
+                f"{row + 1}{place}. Put a number there or remove the row."
+            )
+        return numbers
 
     @cached_property
-    def _optics_row(self) -> Int[np.ndarray, " count"]:
-        known, wanted = (self._parse(table, "rlnOpticsGroup") for table in (self.optics, self.rows))
+    def optics_row(self) -> Int[np.ndarray, " count"]:
+        """Each row's place in the table of optics."""
+        known = self._parse(self.optics, _GROUP, " of data_optics")
+        if len(known) == 1 and _GROUP not in self.rows:
+            return np.zeros(self.count, int)
+        wanted = self._parse(self.rows, _GROUP)
         if (unknown := ~np.isin(wanted, known)).any():
             raise ValueError(
                 f"{self.path}: row {unknown.argmax() + 1} is in optics group "
@@ -113,42 +148,22 @@ class Tables:
     def numbers(self, label: str, default: float | None = None) -> Float[np.ndarray, " count"]:
         """A value per row: its own, or else its optics group's, or else the default."""
         if label in self.optics and label not in self.rows:
-            return self._parse(self.optics, label)[self._optics_row]
+            return self._parse(self.optics, label, " of data_optics")[self.optics_row]
         if default is not None and label not in self.rows:
-            return np.full(self.count, default)
+            return np.full(self.count, float(default))
         return self._parse(self.rows, label)
 
     def pixel_sizes_A(self) -> Float[np.ndarray, " count"] | None:
+        """None unless the file gives a believable one for every row."""
         if self.has(self.pixel_size_label):
-            return self.numbers(self.pixel_size_label)
-        if all(map(self.has, DETECTOR_LABELS)):
+            sizes_A = self.numbers(self.pixel_size_label)
+        elif all(map(self.has, DETECTOR_LABELS)):
             detector_um, magnification = map(self.numbers, DETECTOR_LABELS)
-            return 1e4 * detector_um / magnification
-        return None
-
-    def ctf(self) -> CTF:
-        """The optics of every row, unless the file needs a model that jaxem lacks."""
-        for data, unsupported in {
-            "CTF-premultiplied images": self.numbers(PREMULTIPLIED, 0).any(),
-            "helical segments": self.has("rlnHelicalTubeID"),
-            "tilt-series particles": self.has("rlnTomoName"),
-        }.items():
-            if unsupported:
-                raise ValueError(f"{self.path} holds {data}. jaxem takes plain single particles.")
-        ctf = CTF(**{field: self.numbers(*column) for field, column in CTF_COLUMNS.items()})
-        for problem, found in {
-            "rlnDefocusU looks like µm, and must be in Å": 0 < np.abs(ctf.defocus_u_A).max() < 50,
-            "rlnVoltage must be in kV": not 0
-            < np.min(ctf.voltage_kV)
-            <= np.max(ctf.voltage_kV)
-            < 5e3,
-            "rlnSphericalAberration must be in mm": np.max(ctf.spherical_aberration_mm) > 50,
-            "rlnCtfScalefactor is 0 in every row": not np.any(ctf.scale),
-            "rlnAmplitudeContrast must be a fraction": np.abs(ctf.amplitude_contrast).max() > 1,
-        }.items():
-            if found:
-                raise ValueError(f"{self.path}: {problem}. Correct the values.")
-        return ctf
+            sizes_A = 1e4 * detector_um / np.maximum(magnification, 1e-9)
+        else:
+            return None
+        least_A, most_A = PIXEL_SIZES_A
+        return sizes_A if ((least_A <= sizes_A) & (sizes_A <= most_A)).all() else None
 
     def take(self, rows: Int[np.ndarray, " chosen"]) -> Self:
         """The same file with only these rows."""
@@ -168,43 +183,48 @@ class Tables:
         rows = self.rows | {label: np.broadcast_to(c, self.count) for label, c in columns.items()}
         return replace(self, blocks=self.blocks | {self.block_name: rows})
 
-    def with_optics(self, **values: float) -> Self:
-        """Give every optics group these values. A file without groups gets them first."""
-        grouped = self if self.optics else self._grouped()
-        count = len(grouped.optics["rlnOpticsGroup"])
-        optics = grouped.optics | {label: np.full(count, value) for label, value in values.items()}
-        others = grouped.without(*values).blocks
+    def with_optics(self, **values: ArrayLike) -> Self:
+        """Put these in the table of optics, from one value for all rows or one for each.
+
+        A group whose rows differ in them is split. A file without groups gets them first.
+        """
+        columns = {label: np.broadcast_to(value, self.count) for label, value in values.items()}
+        optics, rest = self.optics, self.without(*columns)
+        if optics:
+            old = self.optics_row
+        else:
+            old, settings = self.numbers(_GROUP, 1), (*OPTICS_LABELS, PHASE_FLIPPED, PREMULTIPLIED)
+            columns = {label: self.rows[label] for label in settings if self.has(label)} | columns
+            rest = self.without(*columns)
+        first, group = kinds(old, *map(_numbers, columns.values()))
+        if optics and len(first) == len(np.unique(old)) and _GROUP in self.rows:
+            # The groups stay as they are. Those without rows take the values of the first row.
+            member = np.zeros(len(optics[_GROUP]), int)
+            member[old[first]] = first
+        else:
+            member, numbers = first, np.arange(1, len(first) + 1)
+            optics = {label: column[old[first]] for label, column in optics.items()}
+            optics.pop(_GROUP_NAME, None)
+            optics[_GROUP], rest = numbers, rest.with_columns(rlnOpticsGroup=group + 1)
+        optics = {_GROUP_NAME: np.array([f"opticsGroup{n}" for n in optics[_GROUP]])} | optics
+        optics |= {label: column[member] for label, column in columns.items()}
         # RELION wants the optics first.
-        return replace(self, blocks={"optics": optics} | others | {"optics": optics})
-
-    def _grouped(self) -> Self:
-        """Move the microscope's settings to a table with a group for each distinct set of them."""
-        labels = [label for label in (*OPTICS_LABELS, PHASE_FLIPPED) if self.has(label)]
-        settings = np.array([self.numbers(label) for label in labels])
-        _, first, group = np.unique(settings, axis=1, return_index=True, return_inverse=True)
-        numbers = np.arange(1, len(first) + 1)
-        optics = {
-            "rlnOpticsGroupName": np.array([f"opticsGroup{number}" for number in numbers]),
-            "rlnOpticsGroup": numbers,
-            **{label: self.rows[label][first] for label in labels},
-        }
-        rest = self.without(*labels).with_columns(rlnOpticsGroup=group.ravel() + 1)
-        return replace(self, blocks=rest.blocks | {"optics": optics})
+        return replace(self, blocks={"optics": optics} | rest.blocks | {"optics": optics})
 
 
-def one_pixel_size_A(path: Path, stated: ArrayLike | None, remedy: str) -> float:
-    """The pixel size that all images share. The remedy is for a file that mixes several."""
-    if stated is None or np.min(stated) <= 0:
-        raise ValueError(f"{path} gives no pixel size. Supply it with --pixel-size.")
-    if np.max(stated) > 1.001 * np.min(stated):
+def check_pixel_size(given_A: float | None) -> None:
+    if given_A is not None and not PIXEL_SIZES_A[0] <= given_A <= PIXEL_SIZES_A[1]:
         raise ValueError(
-            f"{path} mixes pixel sizes from {np.min(stated):g} to {np.max(stated):g} Å. {remedy}"
+            f"The pixel size must be in Å, from {PIXEL_SIZES_A[0]:g} to {PIXEL_SIZES_A[1]:g}, "
+            f"not {given_A:g}."
         )
-    return float(np.median(np.asarray(stated)))
 
 
-def _is_number(text: str) -> bool:
-    try:
-        return bool(np.isfinite(float(text)))
-    except ValueError:
-        return False
+def known_size_A(path: Path, pixel_size_A: float | None) -> float:
+    if pixel_size_A is None:
+        raise ValueError(f"{path} gives no pixel size to rely on. Supply it with --pixel-size.")
+    return pixel_size_A
+
+
+def are_one_size(sizes_A: Float[np.ndarray, " count"]) -> bool:
+    return bool(sizes_A.max() <= (1 + SAME_SIZE) * sizes_A.min())

@@ -1,0 +1,43 @@
+"""How the commands open a particle set, and hand it back."""
+
+from pathlib import Path
+from typing import Any
+
+from jaxem.cli.run import Run
+from jaxem.imaging import Poses
+from jaxem.io import ParticleFile, read_particles, write_particles
+
+PARTICLES_FILE, _STACKS = "particles.star", "stacks"
+
+
+def open_particles(path: Path, options: dict[str, Any]) -> ParticleFile:
+    """Paths among the options become absolute text, as the summary keeps them."""
+    options["particles"] = str(path.resolve())
+    options["passthrough"] = [
+        str(other.resolve()) for other in options["passthrough"] or ()
+    ] or None
+    for name in ("data_dir", "stack"):
+        options[name] = options[name] and str(options[name].resolve())
+    return read_particles(
+        path,
+        options["pixel_size"],
+        data_dir=options["data_dir"],
+        stack=options["stack"],
+        passthroughs=options["passthrough"] or (),
+        voltage_kV=options["voltage"],
+        spherical_aberration_mm=options["cs"],
+        amplitude_contrast=options["amplitude_contrast"],
+    )
+
+
+def record_reading(run: Run, source: ParticleFile) -> None:
+    """Say at once how the files were understood, so that a wrong run can be stopped."""
+    if notes := source.notes:
+        run.results["notes"], run.facts["Input"] = notes, ". ".join(notes)
+        if run.writes:
+            print("Input:", run.facts["Input"], flush=True)
+
+
+def hand_back(run: Run, out: Path, source: ParticleFile, poses: Poses | None, **more: Any) -> None:
+    """Links to stacks go straight into the output folder, where they stay."""
+    write_particles(run.folder / PARTICLES_FILE, source, poses, stack_folder=out / _STACKS, **more)

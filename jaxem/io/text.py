@@ -1,0 +1,80 @@
+"""Text files with a row on each line, read so that any complaint names its line."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+Table = dict[str, np.ndarray]
+"""Columns by label. In a STAR block of label-value pairs, each column is zero-dimensional."""
+
+MAX_ROWS = 20_000_000
+_MAX_BYTES, _MAX_LINE = 20 * 10**9, 100_000
+_OTHER_LINES = 100_000  # Labels, optics groups and comments.
+
+
+class Lines:
+    """The lines of a file, with the number of the latest."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.file, self.number = file, 0
+
+    def __iter__(self) -> Iterator[str]:
+        for line in iter(partial(self.file.readline, _MAX_LINE), ""):
+            self.number += 1
+            if len(line) == _MAX_LINE:
+                raise ValueError(f"it is longer than {_MAX_LINE:,} characters")
+            yield line
+
+
+def check_rows(path: Path, count: int) -> None:
+    if count > MAX_ROWS:
+        raise ValueError(f"{path} has over {MAX_ROWS:,} rows, which is the limit. Split it.")
+
+
+def _check_size(path: Path) -> None:
+    size = path.stat().st_size
+    if size > _MAX_BYTES:
+        raise ValueError(f"{path} is over {_MAX_BYTES // 10**9} GB, which is the limit. Split it.")
+    if size > MAX_ROWS:
+        with path.open("rb") as file:
+            chunks = (np.frombuffer(part, "u1") for part in iter(partial(file.read, 2**18), b""))
+            lines = sum(int(np.count_nonzero(chunk == ord("\n"))) for chunk in chunks)
+        check_rows(path, lines - _OTHER_LINES)
+
+
+@contextmanager
+def open_lines(path: Path, kind: str) -> Iterator[Lines]:
+    """A `ValueError` from within is taken to be about the latest line."""
+    _check_size(path)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = Lines(file)
+        try:
+            yield lines
+        except ValueError as error:
+            raise ValueError(
+                f"{path} is not a valid {kind} file: at line {lines.number}, {error}. "
+                "Correct that line, or export the file again."
+            ) from None
+
+
+def split_rows(rows: Iterable[str], labels: list[str]) -> Table:
+    """A column of text for each label, from rows whose values may be in double quotes."""
+    pattern = "- " * len(labels)  # NumPy holds every row to the length of the first.
+    try:
+        # A number takes 16 bytes as this type of text, and 70 as an object.
+        cells = np.loadtxt(chain([pattern], rows), StringDType(), None, quotechar='"', ndmin=2)
+    except ValueError as error:
+        if found := re.match(r"the number of columns changed from \d+ to (\d+)", str(error)):
+            raise ValueError(
+                f"a row has {found[1]} values for {len(labels)} columns "
+                "(a value that holds spaces needs quotes)"
+            ) from None
+        raise
+    return dict(zip(labels, cells[1:].T, strict=True))
