@@ -82,8 +82,9 @@ def save(tmp_path, rng):
 def candidates(rng, count):
     snr = rng.uniform(5, 9, count)
     rotations = Rotation.from_quat(rng.normal(size=(count + 1, 4))).as_matrix()[1:]
-    fields = rng.uniform(0, 69, (count, 2)), rotations, rng.normal(0, 200, count), snr, -snr, snr**2
-    return Candidates._make([*map(np.float32, fields), snr > 7])
+    places = rng.uniform(0, 69, (count, 2)), rotations, rng.normal(0, 200, count)
+    scores = snr, 2 * snr, np.ones(count), -snr, snr**2
+    return Candidates._make([*map(np.float32, places + scores), snr > 7])
 
 
 def assert_same_ctf(found, expected):

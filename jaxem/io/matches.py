@@ -2,11 +2,11 @@
 
 import json
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+from jaxtyping import Int
 
 from jaxem.io.checkpoints import flush_to_disk
 from jaxem.io.micrographs import MicrographFile
@@ -17,7 +17,7 @@ from jaxem.io.star import write_star
 from jaxem.io.tables import CTF_COLUMNS
 from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
 
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
 _KEPT_LABELS = (
     "rlnOpticsGroup",
     *(label for label, _ in CTF_COLUMNS.values()),
@@ -25,12 +25,25 @@ _KEPT_LABELS = (
     "rlnCtfFigureOfMerit",
 )
 _NO_CANDIDATES = Candidates._make(
-    [*(np.empty((0, *shape), np.float32) for shape in [(2,), (3, 3), *[()] * 4]), np.empty(0, bool)]
+    [*(np.empty((0, *shape), np.float32) for shape in [(2,), (3, 3), *[()] * 6]), np.empty(0, bool)]
 )
 
 
-def _joined(parts: Sequence[Candidates], name: str) -> np.ndarray:
-    return np.concatenate([getattr(part, name) for part in (_NO_CANDIDATES, *parts)])
+def rank_candidates(
+    candidates_by_index: dict[int, Candidates], only_detected: bool
+) -> tuple[Candidates, Int[np.ndarray, " count"]]:
+    """The rows of a table, from the highest SNR down, and the index of each one's micrograph."""
+    indices = sorted(candidates_by_index)
+    parts = [candidates_by_index[index] for index in indices]
+
+    def joined(name: str) -> np.ndarray:  # Fields are joined one at a time, to save memory.
+        return np.concatenate([getattr(part, name) for part in (_NO_CANDIDATES, *parts)])
+
+    order = np.argsort(-joined("snr"), kind="stable")
+    if only_detected:
+        order = order[joined("detected")[order]]
+    source = np.repeat(np.array(indices, np.int32), [len(part.snr) for part in parts])
+    return Candidates._make(joined(name)[order] for name in Candidates._fields), source[order]
 
 
 def write_matches(
@@ -43,24 +56,14 @@ def write_matches(
 
     Micrograph paths become absolute, so that they resolve wherever the file is read from.
     """
-    indices = sorted(candidates_by_index)
-    parts = [candidates_by_index[index] for index in indices]
-    order = np.argsort(-_joined(parts, "snr"), kind="stable")
-    if only_detected:
-        order = order[_joined(parts, "detected")[order]]
-
-    def column(name: str) -> np.ndarray:  # Fields are joined one at a time, to save memory.
-        return _joined(parts, name)[order]
-
-    angles = angle_columns(column("rotations"))
-    positions_px, snr, offsets_A = map(column, ("positions_px", "snr", "defocus_offsets_A"))
-    source = np.repeat(np.array(indices, np.int32), [len(part.snr) for part in parts])[order]
+    found, source = rank_candidates(candidates_by_index, only_detected)
+    positions_px, snr, offsets_A = found.positions_px, found.snr, found.defocus_offsets_A
     tables = micrographs.tables.with_optics(rlnMicrographPixelSize=micrographs.pixel_size_A)
     rows = {
         "rlnMicrographName": np.array(list(map(str, micrographs.image_paths)), object)[source],
         "rlnCoordinateX": positions_px[:, 0],
         "rlnCoordinateY": positions_px[:, 1],
-        **angles,
+        **angle_columns(found.rotations),
         **{
             label: tables.rows[label].astype(object)[source]
             for label in _KEPT_LABELS
@@ -70,12 +73,12 @@ def write_matches(
         "rlnDefocusV": tables.numbers("rlnDefocusV")[source] + offsets_A,
         "rlnAutopickFigureOfMerit": snr,
         "jaxemSNR": snr,
-        "jaxemZScore": column("z_score"),
-        "jaxemNegLogP": column("neg_log_p"),
+        "jaxemZScore": found.z_score,
+        "jaxemNegLogP": found.neg_log_p,
         "jaxemDefocusOffset": offsets_A,
     }
     if not only_detected:
-        rows["jaxemDetected"] = column("detected").view(np.uint8)
+        rows["jaxemDetected"] = found.detected.view(np.uint8)
     write_star(Path(path), {"optics": tables.optics, "particles": rows})
 
 

@@ -52,11 +52,7 @@ def score_lattice(
 
 
 def _maps(
-    search: Search,
-    scores: LatticeScores,
-    shape: tuple[int, ...],
-    found: Candidates,
-    moments: np.ndarray,
+    search: Search, scores: LatticeScores, shape: tuple[int, ...], found: Candidates
 ) -> ScoreMaps:
     """A screen's maps are rough, so they take the exact values at the candidates."""
     maps = scores.maps(shape)
@@ -64,7 +60,8 @@ def _maps(
         angles_deg = map_chunks(_to_angles, found.rotations, item_bytes=36).T
         exact = (
             found.snr,
-            *mean_and_deviation(moments),
+            found.mean,
+            found.deviation,
             found.z_score,
             *angles_deg,
             found.defocus_offsets_A,
@@ -82,8 +79,8 @@ def judge_scores(
     false_positives: float = FALSE_POSITIVES,
     progress: Progress = silent,
     checkpoint: Checkpoint = NO_CHECKPOINT,
-) -> tuple[Candidates, Float[np.ndarray, "count 2"]]:
-    """The refined maxima of the scores with their verdicts, and the `exact_moments` at each."""
+) -> Candidates:
+    """The refined maxima of the scores with their exact statistics and verdicts."""
     climbing, rest = (progress_between(progress, *span) for span in ((0, 0.95), (0.95, 1)))
     placements, snr = refined_maxima(landscape, scores, climbing, checkpoint)
     moments = exact_moments(
@@ -97,8 +94,8 @@ def judge_scores(
     order = np.lexsort([-snr, ~detected])
     order = order[landscape.is_clear(placements.position_px[order])]
     snr, z_score = snr[order], z_score[order]
-    statistics = snr, z_score, neg_log_p_value(z_score, snr), detected[order]
-    return Candidates(*placements.take(order), *statistics), moments[order]
+    statistics = snr, mean[order], deviation[order], z_score, neg_log_p_value(z_score, snr)
+    return Candidates(*placements.take(order), *statistics, detected[order])
 
 
 def _choices(search: Search) -> tuple:
@@ -135,10 +132,8 @@ def search_micrograph(
     )
     scores = score_lattice(search, filtered, shape, scoring, checkpoint.part("scores"))
     landscape = survey_landscape(search, filtered, shape)
-    candidates, moments = judge_scores(
-        search, landscape, scores, false_positives, judging, checkpoint
-    )
-    score_maps = _maps(search, scores, shape, candidates, moments) if maps else None
+    candidates = judge_scores(search, landscape, scores, false_positives, judging, checkpoint)
+    score_maps = _maps(search, scores, shape, candidates) if maps else None
     return Matches(
         candidates, score_maps, landscape.noise.threshold(false_positives), landscape.noise
     )

@@ -30,6 +30,9 @@ class Candidates(NamedTuple):
     defocus_offsets_A: Float[np.ndarray, " count"]
     """To be added to the micrograph's defocus."""
     snr: Float[np.ndarray, " count"]
+    mean: Float[np.ndarray, " count"]
+    """Of the scores of all poses at that place, as is the deviation."""
+    deviation: Float[np.ndarray, " count"]
     z_score: Float[np.ndarray, " count"]
     neg_log_p: Float[np.ndarray, " count"]
     detected: Bool[np.ndarray, " count"]

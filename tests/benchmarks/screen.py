@@ -38,7 +38,7 @@ def exhaustive_near(micrograph, volume, positions_px):
         if scores is None:
             scores = LatticeScores.empty(shape, local.snr.shape[2], search.grid, 1.0)
         scores.record((y, x), 0, local.snr, local.orientation, local.moments)
-    return judge_scores(search, survey_landscape(search, filtered, shape), scores)[0]
+    return judge_scores(search, survey_landscape(search, filtered, shape), scores)
 
 
 def main():
