@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -197,15 +198,24 @@ def test_match_resumes_and_feeds_extract_which_feeds_reconstruct(tmp_path):
     assert "Left out: 1 blank" in printed
     assert "Detections: 64 of" in printed
     assert (tmp_path / "run/report.html").read_text().count("data:image/png") == 3
-    first = (tmp_path / "run/matches.star").read_text()
+    tables = ("matches.star", "matches_cistem.star", "matches_leopard.csv")
+    first = [(tmp_path / "run" / name).read_text() for name in tables]
 
-    for name in ("summary.json", "inputs.json", "report.html", "matches.star", "candidates.star"):
-        (tmp_path / "run" / name).unlink()  # As a killed run leaves the folder.
+    for path in (tmp_path / "run").glob("*.*"):
+        path.unlink()  # As a killed run leaves the folder.
     assert "other input or options" in jaxem(command, "--b-factor 9", cwd=tmp_path).stderr
     assert "to search: 1 of 2" in succeed(command, cwd=tmp_path)
-    assert (tmp_path / "run/matches.star").read_text() == first
+    assert [(tmp_path / "run" / name).read_text() for name in tables] == first
 
     template = mrcfile.read(tmp_path / "sim/template.mrc")
+    best = next(csv.DictReader(first[2].splitlines()))
+    assert mrcfile.read(best["template_path"]).shape == template.shape
+    x, y = int(best["pos_x"]), int(best["pos_y"])
+    assert int(best["pos_x_img"]) - x == len(template) // 2
+    mean = mrcfile.read(best["correlation_average_path"])[y, x]
+    deviation = mrcfile.read(best["correlation_variance_path"])[y, x] ** 0.5
+    assert (float(best["mip"]) - mean) / deviation == pytest.approx(float(best["scaled_mip"]))
+
     succeed(f"extract run/matches.star --box {len(template)} --out stack", cwd=tmp_path)
     succeed("reconstruct stack/particles.star --out map", cwd=tmp_path)
     assert fourier_correlation(mrcfile.read(tmp_path / "map/map_1.mrc"), template)[1:9].min() > 0.9

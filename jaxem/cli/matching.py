@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxem import __version__
 from jaxem.cli.folder import make_request
@@ -22,7 +23,10 @@ from jaxem.io import (
     load_matches,
     read_micrographs,
     save_matches,
+    write_cistem_matches,
+    write_leopard_matches,
     write_matches,
+    write_mrc,
 )
 from jaxem.match import (
     Candidates,
@@ -40,6 +44,7 @@ from jaxem.parallel import from_first_host
 from jaxem.report import matching_sections
 
 _MATCHES, _CANDIDATES, _KEPT = "matches.star", "candidates.star", "micrographs"
+_CISTEM, _LEOPARD, _TEMPLATE = "matches_cistem.star", "matches_leopard.csv", "matches_template.mrc"
 _SAVED = "matches.npz"
 _PICTURES = 4
 _OFF_CENTRE_RADII = 0.15
@@ -103,7 +108,9 @@ def _finished(folders: list[Path], requests: list[Request], overwrite: bool) -> 
     return finished
 
 
-def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> Search:
+def _prepare(
+    files: MicrographFile, template: Path, options: dict[str, Any]
+) -> tuple[Search, Float[np.ndarray, "box box box"]]:
     voltage_kV = float(np.median(np.asarray(files.ctf.voltage_kV)))
     volume = load_template(
         template, files.pixel_size_A, voltage=voltage_kV, **template_options(options)
@@ -123,7 +130,7 @@ def _prepare(files: MicrographFile, template: Path, options: dict[str, Any]) -> 
     )
     for path, shape in zip(files.image_paths, files.shapes, strict=True):
         check_shape(shape, search.template.box, str(path))
-    return search
+    return search, volume
 
 
 def _announce(search: Search, shapes: list[tuple[int, int]], count: int, maps: bool) -> None:
@@ -147,10 +154,29 @@ def _describe(template: Template, pixel_size_A: float) -> str:
     return text
 
 
-def _record(run: Run, files: MicrographFile, search: Search, results: dict[int, Matches]) -> None:
+def _record(
+    run: Run,
+    files: MicrographFile,
+    search: Search,
+    volume: Float[np.ndarray, "box box box"],
+    results: dict[int, Matches],
+    out: Path,
+) -> None:
     found = {index: matches.candidates for index, matches in sorted(results.items())}
     write_matches(run.folder / _MATCHES, files, found, only_detected=True)
     write_matches(run.folder / _CANDIDATES, files, found, only_detected=False)
+    write_cistem_matches(run.folder / _CISTEM, files, found)
+    # Leopard-EM takes only a map at the micrographs' pixel size, and its corners rest on the box.
+    write_mrc(run.folder / _TEMPLATE, volume, files.pixel_size_A)
+    write_leopard_matches(
+        run.folder / _LEOPARD,
+        files,
+        found,
+        template_path=out / _TEMPLATE,
+        template_box=len(volume),
+        poses=search.grid.poses,
+        map_folders=_folders(files, out),
+    )
     joined = Candidates(*map(np.concatenate, zip(*found.values(), strict=True)))
     threshold = float(np.median([matches.threshold for matches in results.values()]))
     names, detections = list(map(str, files.image_paths)), int(joined.detected.sum())
@@ -204,11 +230,13 @@ def run_match(
     )
     folders, requests = _folders(files, out), _requests(files, template, options)
     named = {"micrographs": str(micrographs.resolve()), "template": str(template.resolve())}
-    inputs, outputs = [*files.paths, template], [_MATCHES, _CANDIDATES]
+    inputs = [*files.paths, template]
+    outputs = [_MATCHES, _CANDIDATES, _CISTEM, _LEOPARD, _TEMPLATE]
     with start_run("match", named | options, inputs, out, outputs, overwrite) as run:
         results = _finished(folders, requests, overwrite) if run.writes else {}
         unfinished = np.array([index for index in range(len(files)) if index not in results], int)
-        waiting, search = from_first_host(unfinished).tolist(), _prepare(files, template, options)
+        waiting = from_first_host(unfinished).tolist()
+        search, volume = _prepare(files, template, options)
         if run.writes:
             shapes = files.shapes
             _announce(search, [shapes[index] for index in waiting], len(files), options["maps"])
@@ -229,4 +257,4 @@ def run_match(
                 checkpoint=run.checkpoint,
             )
         if run.writes:
-            _record(run, files, search, results)
+            _record(run, files, search, volume, results, out)

@@ -10,6 +10,8 @@ from jaxem.io.checkpoints import (
 from jaxem.io.ctffind import read_ctffind
 from jaxem.io.info import describe_file
 from jaxem.io.matches import load_matches, save_matches, write_matches
+from jaxem.io.matches_cistem import write_cistem_matches
+from jaxem.io.matches_leopard import write_leopard_matches
 from jaxem.io.micrographs import MicrographFile, read_image, read_micrographs
 from jaxem.io.model import read_atoms
 from jaxem.io.mrc import MRC_SUFFIXES, LazyImages, read_map, write_mrc, write_stack
@@ -55,7 +57,9 @@ __all__ = [
     "remove_checkpoint",
     "save_matches",
     "select_classes",
+    "write_cistem_matches",
     "write_extracted",
+    "write_leopard_matches",
     "write_matches",
     "write_mrc",
     "write_particles",
