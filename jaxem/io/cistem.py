@@ -74,11 +74,10 @@ def _with_images(tables: CistemTables, stack: Path | None) -> CistemTables:
     """Where no stack is known, the names hold the positions alone."""
     if not tables.has(_POSITION):
         return tables
-    stacks = tables.rows[_STACK].tolist() if tables.has(_STACK) and not stack else []
-    if not any(stacks):
-        name = str(stack.absolute()) if stack else _stack_beside(tables.path) or ""
-        stacks = [name] * tables.count
-    sections = (tables.numbers(_POSITION).astype(int) - 1).tolist()
+    stacks = str(stack.absolute()) if stack else tables.rows.get(_STACK, "")
+    if np.all(stacks == ""):
+        stacks = _stack_beside(tables.path) or ""
+    sections = tables.numbers(_POSITION).astype(int) - 1
     return tables.with_columns(rlnImageName=name_column(sections, stacks)).without(_STACK)
 
 

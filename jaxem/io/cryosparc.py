@@ -1,6 +1,5 @@
 """A particle set from cryoSPARC, which keeps its fields so that results can go back."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -53,19 +52,16 @@ class CryosparcTables(ParticleTables):
             )
         return super().poses(pixel_sizes_A, symmetry)
 
-    def with_blobs(
-        self, stacks: Sequence[Path], pixel_sizes_A: Float[np.ndarray, " count"]
-    ) -> Self:
-        """With each row's stack by its absolute path, and the pixel size that was used."""
+    def with_blobs(self, paths: np.ndarray, pixel_sizes_A: Float[np.ndarray, " count"]) -> Self:
+        """With these paths of the rows' stacks, as bytes, and the pixel size that was used."""
         stated_A = self.pixel_sizes_A()
         ratios = 1.0 if stated_A is None else pixel_sizes_A / stated_A
-        encoded = {stack: os.fsencode(stack) for stack in set(stacks)}
         changed = {
             name: (column.T * ratios).T.astype(column.dtype)
             for name, column in self.fields.items()
             if re.fullmatch(r"alignments\w*/psize_A", name) and column.dtype.kind == "f"
         }
-        changed["blob/path"] = np.array([encoded[stack] for stack in stacks])
+        changed["blob/path"] = paths
         changed["blob/psize_A"] = pixel_sizes_A.astype("<f4")
         return replace(self, fields=self.fields | changed)
 

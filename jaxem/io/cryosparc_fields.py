@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.dtypes import StringDType
 from scipy.spatial.transform import Rotation
 
 from jaxem.io.optics import SCALE
@@ -16,6 +17,7 @@ from jaxem.io.relion import (
     angle_columns,
     name_column,
 )
+from jaxem.io.tables import distinct
 from jaxem.io.text import Table
 
 _LABELS = {
@@ -59,11 +61,11 @@ class _Fields:
     def integers(self, name: str, *shape: int) -> np.ndarray:
         return self._checked(name, "iu", shape).astype(int)
 
-    def paths(self, name: str) -> list[str]:
+    def paths(self, name: str) -> np.ndarray:
         """In an export, a > marks those that start from the file's own folder."""
-        names = self._checked(name, "SU", ()).tolist()
-        texts = {n: n.decode(errors="replace") if isinstance(n, bytes) else n for n in set(names)}
-        return [texts[name].removeprefix(">") for name in names]
+        names, place = distinct(self._checked(name, "SU", ()))
+        texts = (n.decode(errors="replace") if isinstance(n, bytes) else n for n in names)
+        return np.array([text.removeprefix(">") for text in texts], StringDType())[place]
 
 
 def _likeliest(path: Path, fields: Table, slots: list[str]) -> Table:
@@ -127,12 +129,11 @@ def relion_columns(path: Path, fields: Table) -> tuple[Table, dict[str, str]]:
     """The columns, and the field that each label stands for."""
     given, rows = _Fields(path, fields), Table()
     if "blob/path" in fields:
-        sections = given.integers("blob/idx").tolist()
-        rows["rlnImageName"] = name_column(sections, given.paths("blob/path"))
+        rows["rlnImageName"] = name_column(given.integers("blob/idx"), given.paths("blob/path"))
     if "blob/shape" in fields:
         rows["rlnImageSize"] = given.integers("blob/shape", 2)[:, 1]
     if "location/micrograph_path" in fields:
-        rows["rlnMicrographName"] = np.array(given.paths("location/micrograph_path"), object)
+        rows["rlnMicrographName"] = given.paths("location/micrograph_path")
     for name in (name for name in _LABELS if name in fields):
         values = given.numbers(name)
         rows[_LABELS[name]] = np.degrees(values) if name.endswith("_rad") else values

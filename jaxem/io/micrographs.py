@@ -12,7 +12,7 @@ from jaxem.io.ctffind import Fit, find_ctffind, read_ctffind, read_fits
 from jaxem.io.mrc import MrcLayout, is_mrc, read_layout
 from jaxem.io.optics import ctf_columns, read_ctf
 from jaxem.io.paths import find_named_files
-from jaxem.io.tables import Tables, are_one_size, check_pixel_size, known_size_A
+from jaxem.io.tables import Tables, are_one_size, check_pixel_size, distinct, known_size_A
 
 MAX_SIDE = 16384
 
@@ -100,12 +100,10 @@ def open_layouts(
     tables: MicrographTables, data_dir: Path | None
 ) -> tuple[list[MrcLayout], Int[np.ndarray, " rows"]]:
     """The checked header of each distinct micrograph name, and which of them each row has."""
-    numbers: dict[str, int] = {}
     if not tables.has(tables.name_label):
         raise ValueError(f"{tables.path} has no {tables.name_label} column. {tables.remedy}")
-    names = tables.rows[tables.name_label].tolist()
-    number_of_row = np.array([numbers.setdefault(name, len(numbers)) for name in names], int)
-    paths = find_named_files(numbers, tables.path, "micrograph", data_dir)
+    names, number_of_row = distinct(tables.rows[tables.name_label])
+    paths = find_named_files(names, tables.path, "micrograph", data_dir)
     return list(map(_checked_layout, paths)), number_of_row
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.dtypes import StringDType
 
 from jaxem.imaging import NO_CTF, Particles, Poses
 from jaxem.io import cistem
@@ -17,7 +18,7 @@ from jaxem.io.paths import find_named_files
 from jaxem.io.relion import ParticleTables, name_column
 from jaxem.io.stacks import LazyImages
 from jaxem.io.star import read_star
-from jaxem.io.tables import SAME_SIZE, are_one_size, check_pixel_size, known_size_A
+from jaxem.io.tables import SAME_SIZE, are_one_size, check_pixel_size, distinct, known_size_A
 from jaxem.io.text import check_rows
 
 MIN_BOX = 16
@@ -38,8 +39,8 @@ class ImagePlaces(NamedTuple):
 
     def names(self, paths: Iterable[Path | str]) -> np.ndarray:
         """RELION's names for them, given a path for each stack."""
-        texts = np.array(list(map(str, paths)), object)[self.stack_of_image]
-        return name_column(self.section_of_image.tolist(), texts.tolist())
+        texts = np.array(list(map(str, paths)), StringDType())
+        return name_column(self.section_of_image, texts[self.stack_of_image])
 
 
 class ParticleFile(NamedTuple):
@@ -122,22 +123,22 @@ def _check_stack(stack: MrcLayout) -> None:
     check_rows(stack.path, count)
 
 
-def _split_names(tables: ParticleTables) -> tuple[list[str], list[int], list[int | None]]:
-    """The distinct stacks, and each row's stack and number. A lone image needs no number."""
+def _split_names(
+    tables: ParticleTables,
+) -> tuple[list[str], Int[np.ndarray, " count"], Int[np.ndarray, " count"]]:
+    """The distinct stacks, and each row's stack and number, which is −1 if it gives none."""
     if not tables.has(tables.name_label):
         raise ValueError(
             f"{tables.path} names no images (no {tables.named(tables.name_label)}). {tables.remedy}"
         )
-    stacks: dict[str, int] = {}
-    stack_of_row, numbers = [], list[int | None]()
-    for name in tables.rows[tables.name_label].tolist():
-        number, mark, stack = name.partition("@")
-        is_numbered = mark and number.isdecimal() and len(number) < 18
-        numbers.append(int(number) if is_numbered else None)
-        stack_of_row.append(stacks.setdefault(stack if is_numbered else name, len(stacks)))
+    names = tables.rows[tables.name_label]
+    head, mark, tail = np.strings.partition(names, np.array("@", StringDType()))
+    plain = (mark == "") | ~np.strings.isdecimal(head) | (np.strings.str_len(head) > 18)
+    head[plain], tail[plain] = "-1", names[plain]
+    (stacks, stack_of_row), numbers = distinct(tail), head.astype(int)
     if "" in stacks:
         raise ValueError(
-            f"{tables.path}: row {stack_of_row.index(stacks['']) + 1} names no stack. "
+            f"{tables.path}: row {np.argmax(tail == '') + 1} names no stack. "
             "Name it there, or for cisTEM's files give it with --stack."
         )
     return [_FORMAT_SUFFIX.sub("", name) for name in stacks], stack_of_row, numbers
@@ -145,21 +146,20 @@ def _split_names(tables: ParticleTables) -> tuple[list[str], list[int], list[int
 
 def find_images(tables: ParticleTables, data_dir: Path | None = None) -> ImagePlaces:
     """Find the stacks that the rows name, and check that each named image is there."""
-    names, stack_of_row, numbers = _split_names(tables)
+    names, stack, numbers = _split_names(tables)
     stacks = list(map(read_layout, find_named_files(names, tables.path, "stack", data_dir)))
     for layout in stacks:
         _check_stack(layout)
-    stack, section = np.array(stack_of_row), np.array(numbers, float) - 1
     lengths = np.array([layout.shape[0] for layout in stacks])[stack]
-    section[np.isnan(section) & (lengths == 1)] = 0
+    section = np.where((numbers < 0) & (lengths == 1), 0, numbers - 1)
     if not (inside := (section >= 0) & (section < lengths)).all():
         row = int(inside.argmin())
-        asked = "no image" if numbers[row] is None else f"image {numbers[row]}"
+        asked = "no image" if numbers[row] < 0 else f"image {numbers[row]}"
         raise ValueError(
             f"{tables.path}: row {row + 1} asks for {asked} of {stacks[stack[row]].path}, which "
             f"has images 1 to {lengths[row]}. Use the table that was written with this stack."
         )
-    places = ImagePlaces(stacks, stack, section.astype(int))
+    places = ImagePlaces(stacks, stack, section)
     stated = tables.numbers("rlnImageSize") if tables.has("rlnImageSize") else places.boxes
     if (wrong := stated != places.boxes).any():
         row = int(wrong.argmax())

@@ -7,6 +7,7 @@ from typing import Self
 import jax
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
+from numpy.dtypes import StringDType
 
 from jaxem.geometry import euler_to_matrix, matrix_to_euler
 from jaxem.imaging import CTF, Poses
@@ -27,10 +28,10 @@ def angle_columns(rotations: Float[ArrayLike, "count 3 3"]) -> Table:
     return dict(zip(ANGLES, np.asarray(_to_angles(rotations)).T, strict=True))
 
 
-def name_column(sections: list[int], stacks: list[str]) -> np.ndarray:
+def name_column(sections: Int[np.ndarray, " count"], stacks: np.ndarray | str) -> np.ndarray:
     """RELION's names for these sections, which count from 0 here and from 1 there."""
-    places = zip(sections, stacks, strict=True)
-    return np.array([f"{section + 1:06d}@{stack}" for section, stack in places], object)
+    numbers = np.strings.zfill((sections + 1).astype(StringDType()), 6)
+    return numbers + "@" + np.asarray(stacks, StringDType())
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ParticleTables(Tables):
     ) -> Self:
         """Make the rows of the `particles` block name the images of one stack, in order."""
         count = len(blocks["particles"]["rlnDefocusU"])
-        names = {cls.name_label: name_column(list(range(count)), [stack_name] * count)}
+        names = {cls.name_label: name_column(np.arange(count), stack_name)}
         tables = cls(Path(path), blocks | {"particles": names | blocks["particles"] | names})
         return tables.with_optics(
             rlnImagePixelSize=float(pixel_size_A), rlnImageSize=box, rlnImageDimensionality=2

@@ -104,7 +104,8 @@ def write_particles(
         tables, sizes_A = tables.take(rows), sizes_A[rows]
         places = ImagePlaces(places.stacks, *(column[rows] for column in places[1:]))
     if isinstance(tables, CryosparcTables):
-        own = tables.with_blobs([places.stacks[n].path for n in places.stack_of_image], sizes_A)
+        paths = np.array([os.fsencode(stack.path) for stack in places.stacks])
+        own = tables.with_blobs(paths[places.stack_of_image], sizes_A)
         if poses is not None:
             own = own.with_results(poses, sizes_A, symmetry, **columns)
         write_records(path.with_suffix(".cs"), own.fields)

@@ -13,6 +13,8 @@ _STATEMENT = re.compile(r"""(data_\S*|loop_|_\S+(?:\s+(?:"(?:[^"]|"")*+"|\S+))?)
 # A quote or a comment starts a value. A quote ends where a blank follows it.
 _MARKED = r"""(["'])(?<!\S.)(.*?)(?:(\1)(?!\S)|$)|#(?<!\S.).*"""
 _MARKED_VALUE, _ANY_VALUE = (re.compile(_MARKED + plain, re.ASCII) for plain in ("", r"|\S+"))
+# As in every row of cisTEM's. Checking for it is much quicker than treating each value.
+_PLAIN_QUOTES = re.compile(r"(?:[^']*+(?<!\S)'[^']*+'(?!\S))*+[^']*+")
 _NEEDS_QUOTES = re.compile(r"""$|[_#$;'"]|(?i:data|save|loop|stop|global)_|\S*+\s""")
 _NUMERALS = re.compile(r"[-+.0-9eE]*+")
 _ROWS_AT_ONCE = 10_000
@@ -34,9 +36,11 @@ def _for_numpy(lines: Lines) -> Iterator[str]:
     for line in lines:
         if not line.isascii():  # A name may hold one of Unicode's other blanks.
             line = _ANY_VALUE.sub(_in_double_quotes, line)
-        elif "#" in line or "'" in line or '"' in line:
+        elif "#" in line or '"' in line or ("'" in line and not _PLAIN_QUOTES.fullmatch(line)):
             line = _MARKED_VALUE.sub(_in_double_quotes, line)
-        if line := line.lstrip():
+        else:
+            line = line.replace("'", '"')
+        if line := line.strip():
             yield line
 
 

@@ -34,6 +34,14 @@ def kinds(*columns: np.ndarray) -> tuple[Int[np.ndarray, " kinds"], Int[np.ndarr
     return first, kind
 
 
+def distinct(names: np.ndarray) -> tuple[list, Int[np.ndarray, " count"]]:
+    """The different names in the order of their first rows, and which of them each row has."""
+    starts = np.flatnonzero(np.append(True, names[1:] != names[:-1])[: len(names)])
+    numbers: dict[str, int] = {}
+    of_run = [numbers.setdefault(name, len(numbers)) for name in names[starts].tolist()]
+    return list(numbers), np.array(of_run, int).repeat(np.diff(starts, append=len(names)))
+
+
 def _number(text: str) -> float:
     try:
         return float(text)

@@ -96,7 +96,7 @@ def mixture(bench, beads_A):
     ):
         bench.simulate(name, shape, 48, 4.5, f"--count 1000 --snr 0.1 --seed {seed}")
     sources = [read_particles(bench.out / name / "particles.star") for name in names]
-    first, second = (s.tables.with_columns(rlnImageName=np.array(s.image_names)) for s in sources)
+    first, second = (s.tables.with_columns(rlnImageName=s.image_names) for s in sources)
     rows = {label: np.append(column, second.rows[label]) for label, column in first.rows.items()}
     data.mkdir()
     for name, known in ("particles", {}), ("truth", {"rlnClassNumber": np.repeat([1, 2], 1000)}):

@@ -40,7 +40,10 @@ def write_files(folder, rows):
         with path.open("w") as file:
             print(*lines[:-BLOCK], sep="\n", file=file)
             for row in range(rows):
-                print(name_of_row(block[row % BLOCK], row % PER_STACK + 1, stacks[row // PER_STACK]), file=file)
+                print(
+                    name_of_row(block[row % BLOCK], row % PER_STACK + 1, stacks[row // PER_STACK]),
+                    file=file,
+                )
 
     extras = {f"rln{label}": rng.uniform(0, 99, BLOCK) for label in EXTRAS.split()}
     more = {"rlnImageName": "N", "rlnMicrographName": "'S'", "rlnRandomSubset": 1}
@@ -66,7 +69,10 @@ def measure(path):
 
     start_s = time.perf_counter()
     source = read_particles(path)
-    opened_s, peak_GB = time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    opened_s, peak_GB = (
+        time.perf_counter(),
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
+    )
     poses = source.poses()
     posed_s = time.perf_counter()
     write_particles(path.with_name("back.star"), source, poses)

@@ -16,7 +16,7 @@ def write_repeated(data, star, rows):
     from jaxem.io import read_particles, write_star
 
     source = read_particles(data / "particles.star")
-    tables = source.tables.with_columns(rlnImageName=np.array(source.image_names, object))
+    tables = source.tables.with_columns(rlnImageName=source.image_names)
     write_star(star, tables.take(np.arange(rows) % tables.count).blocks)
 
 

@@ -24,7 +24,7 @@ def main():
 
     options.out.mkdir(parents=True)
     source, star = read_particles(options.data / "particles.star"), options.out / "growing.star"
-    tables = source.tables.with_columns(rlnImageName=np.array(source.image_names, object))
+    tables = source.tables.with_columns(rlnImageName=source.image_names)
     print("particles  continued from  fsc05 Å  stated Å  CPU s")
     for count in np.linspace(0, tables.count, options.instalments + 1, dtype=int)[1:]:
         write_star(star, tables.take(np.arange(count)).blocks)
