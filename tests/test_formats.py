@@ -107,6 +107,22 @@ def test_groups_of_other_pixel_sizes_and_boxes_join_the_first(tmp_path):
         assert list(back.tables.optics[label]) == list(column)
 
 
+@pytest.mark.parametrize("name", ["new.star", "old.star"])
+def test_the_first_group_that_goes_back_has_the_size_of_the_maps(files, tmp_path, name):
+    save_stack(tmp_path / "big.mrcs", render(FEW, 32, 4.0))
+    if name == "new.star":
+        optics = {"rlnOpticsGroup": [1, 2], "rlnImageSize": [32, BOX], "rlnImagePixelSize": [4, 5]}
+        save_relion(files[name], FEW, optics, rlnOpticsGroup=2)
+    else:
+        names, powers = ["1@stack.mrcs", "1@big.mrcs"] * 3, [28000, 35000] * 3
+        WRITERS[name](files[name], FEW, rlnImageName=names, rlnMagnification=powers)
+    source = io.read_particles(files[name])
+    io.write_particles(tmp_path / "back.star", source)
+    optics = io.read_star(tmp_path / "back.star")["optics"]
+    assert (int(optics["rlnImageSize"][0]), float(optics["rlnImagePixelSize"][0])) == (BOX, PIXEL_A)
+    assert_same_set(io.read_particles(tmp_path / "back.star"), source)
+
+
 def test_pitfall_19_an_odd_dihedral_group_has_its_two_fold_on_y_in_cryosparc(tmp_path):
     def in_d3(axis):
         turns = Rotation.from_euler("z", [[0], [120], [240]], degrees=True)

@@ -107,10 +107,7 @@ def write_extracted(path: Path | str, picks: PickFile, stack: Path, box: int) ->
             **dict(zip(ORIGINS_A, origins_A.T, strict=True)),
         )
     )
-    blocks = {
-        "particles" if name == tables.block_name else name: table
-        for name, table in tables.blocks.items()
-    }
+    blocks = tables.under_relions_name().blocks
     stack_name = str(Path(stack).absolute())
     described = ParticleTables.of_stack(Path(path), blocks, stack_name, box, picks.pixel_size_A)
     write_star(Path(path), described.blocks)

@@ -166,9 +166,15 @@ class ParticleTables(Tables):
         for label in sizes.keys() & self.optics.keys() - self.rows.keys():
             if is_right or label != self.pixel_size_label:
                 del sizes[label]  # It keeps the text that it has.
-        tables = tables.with_optics(**sizes)
-        blocks = {
-            self.kind if name == tables.block_name else name: table
-            for name, table in tables.blocks.items()
-        }
-        return replace(tables, blocks=blocks)
+        return tables.with_optics(**sizes)._led_by_a_used_group().under_relions_name()
+
+    def _led_by_a_used_group(self) -> Self:
+        """RELION wants a reference of the first group's size, even if no particle is in it."""
+        first, optics = self.optics_row.min(), self.optics
+        if all(
+            optics[size][0] == optics[size][first]
+            for size in (self.pixel_size_label, "rlnImageSize")
+        ):
+            return self
+        used = {label: column[first:] for label, column in optics.items()}
+        return replace(self, blocks=self.blocks | {"optics": used})

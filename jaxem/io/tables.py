@@ -178,6 +178,11 @@ class Tables:
         chosen = {label: column[rows] for label, column in self.rows.items()}
         return replace(self, blocks=self.blocks | {self.block_name: chosen})
 
+    def under_relions_name(self) -> Self:
+        """Beside a table of optics, RELION finds the rows by the name of their block."""
+        names = [self.kind if name == self.block_name else name for name in self.blocks]
+        return replace(self, blocks=dict(zip(names, self.blocks.values(), strict=True)))
+
     def without(self, *labels: str) -> Self:
         """The same file without these columns, wherever it has them."""
         blocks = {
@@ -210,8 +215,13 @@ class Tables:
             member = np.zeros(len(optics[_GROUP]), int)
             member[old[first]] = first
         else:
-            member, numbers = first, np.arange(1, len(first) + 1)
-            optics = {label: column[old[first]] for label, column in optics.items()}
+            order = np.lexsort((first, old[first] * bool(optics)))  # The first stays the first.
+            member, group, numbers = (
+                first[order],
+                np.argsort(order)[group],
+                np.arange(len(order)) + 1,
+            )
+            optics = {label: column[old[member]] for label, column in optics.items()}
             optics.pop(_GROUP_NAME, None)
             optics[_GROUP], rest = numbers, rest.with_columns(rlnOpticsGroup=group + 1)
         optics = {_GROUP_NAME: np.array([f"opticsGroup{n}" for n in optics[_GROUP]])} | optics
