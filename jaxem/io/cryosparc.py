@@ -52,6 +52,7 @@ class CryosparcTables(ParticleTables):
             )
         return super().poses(pixel_sizes_A, symmetry)
 
+    @np.errstate(all="ignore")
     def with_blobs(self, paths: np.ndarray, pixel_sizes_A: Float[np.ndarray, " count"]) -> Self:
         """With these paths of the rows' stacks, as bytes, and the pixel size that was used."""
         stated_A = self.pixel_sizes_A()

@@ -13,6 +13,7 @@ from jaxem.io.cryosparc import CryosparcTables
 from jaxem.io.mrc import MrcLayout, write_stack
 from jaxem.io.particles import ImagePlaces, ParticleFile
 from jaxem.io.records import write_records
+from jaxem.io.relion import ORIGINS_A, ORIGINS_PX
 from jaxem.io.star import write_star
 
 
@@ -110,6 +111,8 @@ def write_particles(
             own = own.with_results(poses, sizes_A, symmetry, **columns)
         write_records(path.with_suffix(".cs"), own.fields)
     names = _names_for_relion(places, sizes_A, stack_folder or path.parent / "stacks")
+    if poses is not None:  # The old origins need not be sound.
+        tables = tables.with_columns(**{o: 0.0 for o in ORIGINS_A + ORIGINS_PX if tables.has(o)})
     tables = tables.for_relion(places.boxes, sizes_A).with_columns(rlnImageName=names, **columns)
     if poses is not None:
         tables = tables.with_poses(poses, sizes_A)

@@ -36,10 +36,11 @@ def _for_numpy(lines: Lines) -> Iterator[str]:
     for line in lines:
         if not line.isascii():  # A name may hold one of Unicode's other blanks.
             line = _ANY_VALUE.sub(_in_double_quotes, line)
-        elif "#" in line or '"' in line or ("'" in line and not _PLAIN_QUOTES.fullmatch(line)):
-            line = _MARKED_VALUE.sub(_in_double_quotes, line)
-        else:
-            line = line.replace("'", '"')
+        elif "#" in line or '"' in line or "'" in line:
+            is_plain = _PLAIN_QUOTES.fullmatch(line) and "#" not in line and '"' not in line
+            line = (
+                line.replace("'", '"') if is_plain else _MARKED_VALUE.sub(_in_double_quotes, line)
+            )
         if line := line.strip():
             yield line
 

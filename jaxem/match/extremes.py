@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from jaxtyping import ArrayLike, Float
 from scipy.optimize import minimize
 from scipy.special import ndtri, xlogy
-from scipy.stats import genextreme
 
 _BINS, _LEAST_SCORES = 1024, 20
 
@@ -49,7 +49,7 @@ def fit_gev(z_scores: Float[ArrayLike, "..."], below: float) -> GEV:
 
     def loss(parameters: np.ndarray) -> float:
         shape, location, log_scale = parameters
-        cdf = genextreme.cdf(
+        cdf = scipy.stats.genextreme.cdf(
             [*edges, (below - mean) / deviation], shape, location, np.exp(log_scale)
         )
         shares = np.diff(cdf[:-1]) / max(cdf[-1], 1e-300)
@@ -70,4 +70,4 @@ def gev_threshold(fit: GEV, tail: float) -> float:
     """The score that a share `tail` of target-free pixels exceed. The paper takes 10⁻⁶."""
     if not 0 < tail < 1:
         raise ValueError(f"The tail is a share of the pixels, between 0 and 1, not {tail:g}.")
-    return float(genextreme.isf(tail, *fit))
+    return float(scipy.stats.genextreme.isf(tail, *fit))

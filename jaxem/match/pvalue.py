@@ -6,9 +6,9 @@ The number of candidates changes with every micrograph, so this is NumPy: nothin
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads its statistics when first used, which spares other commands half a second.
 from jaxtyping import ArrayLike, Float
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 # These keep the Gaussian proper when the two rankings agree throughout, or one is all ties.
 _MOST_CORRELATION, _LEAST_DEVIATION = 1 - 1e-9, 1e-9
@@ -26,7 +26,7 @@ def quantile_normalise(values: Float[ArrayLike, " count"]) -> Float[np.ndarray, 
     """Φ⁻¹((rank − ½) / M): standard normal values in the same order. Ties share their mean rank."""
     if np.isnan(values).any():
         raise ValueError("Scores that are NaN cannot be ranked. Leave those candidates out.")
-    return ndtri((rankdata(values) - 0.5) / np.size(values))
+    return ndtri((scipy.stats.rankdata(values) - 0.5) / np.size(values))
 
 
 def fit_gaussian(x: Float[ArrayLike, "count 2"]) -> Gaussian:
