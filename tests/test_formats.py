@@ -10,6 +10,7 @@ import mrcfile
 import numpy as np
 import pytest
 from foreign import BOX, PIXEL_A, WRITERS, render, save_relion, save_stack, scene, true_map
+from mutations import FIT
 from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
@@ -30,6 +31,10 @@ def files(tmp_path):
 def map_of(path, symmetry="C1"):
     source = io.read_particles(path)
     return reconstruct(source.particles, source.poses(symmetry), symmetry=symmetry).volume
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def agreement(volume, truth=None):
@@ -138,6 +143,14 @@ def test_pitfall_19_an_odd_dihedral_group_has_its_two_fold_on_y_in_cryosparc(tmp
     io.write_particles(tmp_path / "back.star", source, source.poses("D3"), symmetry="D3")
     back = Rotation.from_rotvec(np.load(tmp_path / "back.cs")["alignments3D/pose"])
     assert (back * s.turns.inv()).magnitude().max() < 1e-4
+    io.write_particles(tmp_path / "chosen.star", source)  # Without a word of the symmetry.
+    for name in ("back.star", "chosen.star"):
+        found = io.read_particles(tmp_path / name).poses("D3").rotations
+        np.testing.assert_allclose(found, source.poses("D3").rotations, atol=1e-4)
+    refined = io.ParticleTables.read(tmp_path / "chosen.star").with_columns(
+        rlnLogLikeliContribution=1
+    )
+    np.testing.assert_allclose(refined.poses(PIXEL_A, "D3")[0], source.poses()[0], atol=1e-4)
     with pytest.raises(ValueError, match="I1 or I2"):
         source.poses("I")
 
@@ -150,11 +163,8 @@ def test_pitfall_20_an_odd_box_gives_a_map_in_that_box_and_bad_images_are_left_o
         save_stack(tmp_path / "data" / "stack.mrc", images)
     fields = foreign.cryosparc_fields(s, "J2/extract/stack.mrc")
     path = foreign.save_cs(tmp_path / "job.cs", fields | {"blob/shape": fields["blob/shape"] + 1})
-    command = ["reconstruct", path, "--data-dir", tmp_path / "data", "--out", tmp_path / "out"]
-    assert (
-        "Left out: 2"
-        in CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).output
-    )
+    printed = run("reconstruct", path, "--data-dir", tmp_path / "data", "--out", tmp_path / "out")
+    assert "Left out: 2" in printed
     assert json.loads((tmp_path / "out/summary.json").read_text())["left_out"] == 2
     with mrcfile.open(tmp_path / "out/map_1.mrc") as mrc:
         assert agreement(mrc.data, true_map(box=BOX + 1)) > 0.98
@@ -255,6 +265,53 @@ def test_a_cs_file_goes_back_with_its_uids_and_fields(files, tmp_path):
     assert sorted(slots) == ["alignments2D", "alignments3D", "blob", "ctf"]
 
 
+def test_select_takes_a_2d_jobs_own_classes_and_leaves_no_older_results(files, tmp_path):
+    fields = foreign.cryosparc_fields(FEW, slot="alignments2D") | foreign.cryosparc_fields(FEW)
+    fields["alignments2D/pose"] = np.float32(FEW.phases_rad)
+    fields["alignments2D/class"], fields["alignments3D/class"] = np.uint32(
+        [[4, 0] * 3, [1] * 3 + [0] * 3]
+    )
+    foreign.save_cs(tmp_path / "J9/passthrough.cs", fields, ["ctf", "alignments3D"])
+    path = foreign.save_cs(tmp_path / "J9/particles.cs", fields, ["blob", "alignments2D"])
+    printed = run("select", path, "--classes", 5, "--voltage", 100, "--out", tmp_path / "out")
+    assert "Classes are from alignments2D" in printed
+    assert list(np.load(tmp_path / "out/particles.cs")["uid"]) == list(fields["uid"][::2])
+    for name in ("particles.cs", "particles.star"):
+        back = io.read_particles(tmp_path / "out" / name)
+        assert list(back.particles.ctf.voltage_kV) == [100] * 3
+        np.testing.assert_allclose(
+            back.poses().rotations, FEW.turns[::2].inv().as_matrix(), atol=1e-4
+        )
+    assert list(back.tables.numbers("rlnCtfScalefactor")) == [-1] * 3
+    save_relion(files["new.star"], FEW, rlnClassNumber=1)
+    run("select", files["new.star"], "--classes", 1, "--out", tmp_path / "out", "--overwrite")
+    assert not list((tmp_path / "out").glob("*.cs*"))
+
+
+def test_unsound_origins_do_not_stop_new_poses_from_being_written(files, tmp_path):
+    source = io.read_particles(save_relion(files["new.star"], FEW, rlnOriginXAngst="nan"), 4.0)
+    poses = io.read_particles(files["old.star"]).poses()
+    io.write_particles(tmp_path / "back.star", source, poses)
+    assert_same_set(io.read_particles(tmp_path / "back.star"), source, poses)
+
+
+def test_ctffinds_summaries_make_a_list_of_micrographs(tmp_path):
+    (
+        save_stack(tmp_path / "my data/sum.mrc.gz", render(FEW)[0]),
+        save_stack(tmp_path / "my data/b é.mrc", render(FEW)[1]),
+    )
+    second = (
+        FIT.replace("sum.mrc", "b é.mrc").replace("200.0", "300.0").replace(" 0.000000", " 1.5")
+    )
+    path = foreign.save_text(tmp_path / "fits.txt", "\ufeff" + FIT, second.replace("\n", "\r\n"))
+    found = io.read_micrographs(path, data_dir=tmp_path / "my data")
+    assert (found.pixel_size_A, list(found.ctf.voltage_kV)) == (5, [200, 300])
+    assert found.load(1).ctf.phase_shift_deg == pytest.approx(85.944, abs=1e-3)
+    np.testing.assert_array_equal(found.load(0).image, render(FEW)[0])
+    with pytest.raises(ValueError, match="fit to the power spectrum"):
+        io.read_micrographs(foreign.save_text(path, FIT.replace("sum", "sum_PS")))
+
+
 def test_higher_order_aberrations_and_other_blocks_stay_as_they_are(files, tmp_path):
     optics = {"rlnOddZernike": "[1.70554063513,0,-2e-07]", "rlnMagMat00": "1.0114720"}
     text = save_relion(tmp_path / "a.star", FEW, optics).read_text()
@@ -316,6 +373,7 @@ TILTS = {"rlnCtfBfactor": [-4, -8, -12] * 2, "rlnCtfScalefactor": [1, 0.9, 0.8] 
         ("cistem.star", {"MicroscopeVoltagekV": 3e5}, "300000 for row 1, and must be in kV"),
         ("old.star", {"rlnCtfScalefactor": [2, 1, -1, 1, 1, 1]}, "row 3.*differs in sign"),
         ("old.star", {"rlnMagnification": 0}, "--pixel-size"),
+        ("old.star", {"rlnMagnification": [28e3, 0] * 3}, "row 2 has no believable pixel size"),
         ("old.star", {"rlnImageName": "stack.mrcs"}, "row 1 asks for no image"),
     ],
 )

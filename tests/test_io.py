@@ -177,12 +177,39 @@ def test_a_stack_that_is_cut_or_deleted_later_is_named(save, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "1 2", "_a", "#", "Data_x", "it's", r"C:\new\x41\u", "a b\\", "5%25", "é\xa0中😀"]
+    "text",
+    [
+        "",
+        "1 2",
+        'a" b',
+        'x""',
+        "_a",
+        "#",
+        "Data_x",
+        "it's",
+        r"C:\new\x41\u",
+        "a b\\",
+        "5%25",
+        "é\xa0中😀",
+    ],
 )
 def test_any_text_survives_a_star_file(tmp_path, text):
     column = np.array(["1.50", text], np.dtypes.StringDType())
-    io.write_star(tmp_path / "text.star", {"é": {"Å": column}})
-    assert list(io.read_star(tmp_path / "text.star")["é"]["Å"]) == ["1.50", text]
+    io.write_star(
+        tmp_path / "text.star", {"é": {"a": column, "Å": column}, "b": {"c": column[1, ...]}}
+    )
+    blocks = io.read_star(tmp_path / "text.star")
+    assert list(blocks["é"]["a"]) == list(blocks["é"]["Å"]) == ["1.50", text]
+    assert blocks["b"]["c"] == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"), [("latin-1", "line 19.*UTF-8"), ("utf-16", "not UTF-8")]
+)
+def test_text_in_another_encoding_is_refused_and_not_mangled(save, encoding, message):
+    (path := save("")).write_text(OLD_STAR, encoding)
+    with pytest.raises(ValueError, match=message):
+        io.read_particles(path)
 
 
 @pytest.mark.parametrize(

@@ -212,10 +212,14 @@ def select(
     voltage: GivenVoltage = None,
     cs: GivenCs = None,
     amplitude_contrast: GivenAmplitudeContrast = None,
+    contrast: Contrast = ContrastName.AUTO,
     overwrite: Overwrite = False,
 ) -> None:
     """Keep the particles of chosen classes."""
-    options: dict[str, Any] = locals() | {"classes": _class_numbers(classes)}
+    options: dict[str, Any] = locals() | {
+        "classes": _class_numbers(classes),
+        "contrast": contrast.value,
+    }
     from jaxem.cli.classification import run_select
 
     run_select(**options)
@@ -434,8 +438,10 @@ def info(
         print(f"{name}: {'unknown' if description[name] is None else description[name]}")
     for group in description["optics"]:
         print("optics:", ", ".join(f"{name} {value:.10g}" for name, value in group.items()))
+    for note in description["notes"]:
+        print("note:", note)
     if description["problem"]:
-        print("problem:", description["problem"])
+        print("problem for a run:", description["problem"])
 
 
 @app.command()

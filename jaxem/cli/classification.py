@@ -10,6 +10,7 @@ from jaxem.cli.particles import hand_back, open_particles, record_reading
 from jaxem.cli.progress import show_progress
 from jaxem.cli.run import Run, record_particles, start_run
 from jaxem.io import in_stored_box, particle_files, rows_in_classes, write_mrc
+from jaxem.parallel import contrast_sign
 from jaxem.report import classification_sections
 
 _CLEAR_ELBOW = 2.0
@@ -93,6 +94,10 @@ def run_select(particles: Path, out: Path, overwrite: bool, **options: Any) -> N
     source = open_particles(particles, options)
     rows = rows_in_classes(source, options["classes"])
     with start_run("select", options, source.paths, out, particle_files(source), overwrite) as run:
-        hand_back(run, out, source, None, rows=rows)
+        record_reading(run, source)
+        diameter_A = 0.9 * float(source.particles.field_A)
+        sign = contrast_sign(source.particles, diameter_A, options["contrast"])
+        hand_back(run, out, source, None, rows=rows, contrast_sign=sign)
         run.results["count"] = len(rows)
-        run.facts["Particles"] = f"{len(rows):,} of {source.particles.count:,}"
+        contrast = "white" if sign > 0 else "dark"
+        run.facts["Particles"] = f"{len(rows):,} of {source.particles.count:,}, protein {contrast}"

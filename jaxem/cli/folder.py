@@ -137,10 +137,10 @@ def publish(staged: Path, out: Path, inputs: list[Path]) -> None:
 
 
 def _remove_outdated(out: Path, summary: dict[str, Any], inputs: list[Path]) -> None:
-    """A replaced run's further maps would pass for this run's."""
+    """A replaced run's further files would pass for this run's."""
     if (old := read_summary(out)).get("command") == summary["command"]:
         outdated = set(old.get("files", [])) - set(summary["files"])
-        for path in out.glob("*.mrc"):
+        for path in out.iterdir():
             if path.name in outdated and _identity(path) not in map(_identity, inputs):
                 path.unlink()
 

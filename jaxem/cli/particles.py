@@ -1,5 +1,6 @@
 """How the commands open a particle set, and hand it back."""
 
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,13 @@ def open_particles(path: Path, options: dict[str, Any]) -> ParticleFile:
 
 def record_reading(run: Run, source: ParticleFile) -> None:
     """Say at once how the files were understood, so that a wrong run can be stopped."""
-    if notes := source.notes:
-        run.results["notes"], run.facts["Input"] = notes, ". ".join(notes)
-        if run.writes:
-            print("Input:", run.facts["Input"], flush=True)
+    run.results["notes"] = notes = source.notes
+    if notes:
+        run.facts["Input"] = ". ".join(notes)
+    if run.writes:
+        print("Images:", commonpath([stack.path for stack in source.places.stacks]), flush=True)
+        for note in notes:
+            print(f"{note}.", flush=True)
 
 
 def hand_back(run: Run, out: Path, source: ParticleFile, poses: Poses | None, **more: Any) -> None:

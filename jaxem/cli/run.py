@@ -71,7 +71,10 @@ def record_particles(
     }
     run.facts["Particles"] = f"{count:,} at {pixel_size_A:g} Å a pixel, protein {contrast}"
     if left_out:
-        run.facts["Left out"] = f"{left_out:,} blank or non-finite images"
+        run.facts["Left out"] = (
+            f"{left_out:,} blank or non-finite images. RELION fails on those, "
+            "so for it keep the classes from 1 up with `jaxem select`"
+        )
 
 
 def _write_records(

@@ -7,10 +7,10 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float
 
+from jaxem.io.axes import AXES_LABEL, CISTEM
 from jaxem.io.relion import ORIGINS_A, ORIGINS_PX, ParticleTables, name_column
-from jaxem.io.text import Lines, Table, open_lines, split_rows
+from jaxem.io.text import Lines, Table, check_encoding, open_lines, split_rows
 
 PREFIX = "cisTEM"
 # These mean the same in both programs.
@@ -54,14 +54,6 @@ _PAR_SETTINGS = {
 @dataclass(frozen=True)
 class CistemTables(ParticleTables):
     remedy = "Give the parameters of a particle stack, with their positions in it."
-
-    def axes(self, symmetry: str) -> Float[np.ndarray, "3 3"]:
-        if symmetry in ("I", "T"):
-            raise ValueError(
-                f"cisTEM's {symmetry} is not RELION's. For {self.path}, give --symmetry "
-                f"{symmetry}1 if it was refined as {symmetry} or {symmetry}1, or else {symmetry}2."
-            )
-        return super().axes(symmetry)
 
 
 def _stack_beside(path: Path) -> str | None:
@@ -108,6 +100,7 @@ def from_cistem(path: Path, table: Table, stack: Path | None, is_par: bool = Fal
     if is_par:
         own_labels = {label: own.removeprefix(PREFIX) for label, own in own_labels.items()}
     tables = CistemTables(path, {"particles": rows}, own_labels)
+    tables = tables.with_columns(**{AXES_LABEL: np.array(CISTEM, object)})
     # A shift is where the particle is, and an origin is what brings it back.
     tables = tables.with_columns(**{o: -tables.numbers(o) for o in origins if tables.has(o)})
     return _with_phases_in_degrees(_with_weights(_with_images(tables, stack)), is_par)
@@ -118,6 +111,7 @@ def _par_rows(lines: Lines, comments: list[str]) -> Iterator[str]:
         if (text := line.partition("#")[0].strip()).startswith("C"):
             comments.append(line.strip())
         elif text:
+            check_encoding(text)
             yield text
 
 

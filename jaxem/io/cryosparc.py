@@ -11,18 +11,17 @@ from jaxtyping import ArrayLike, Float, Int
 from scipy.spatial.transform import Rotation
 
 from jaxem.imaging import Poses
-from jaxem.io.cryosparc_fields import OWN_SLOT, relion_columns
+from jaxem.io.axes import CRYOSPARC, turn_to_axes
+from jaxem.io.cryosparc_fields import LABELS, OWN_SLOT, relion_columns
 from jaxem.io.records import read_joined, slot_of
-from jaxem.io.relion import (
-    ParticleTables,
-)
+from jaxem.io.relion import ParticleTables
+from jaxem.io.tables import OPTICS_LABELS
 from jaxem.io.text import Table
 
 _ALIGNMENT_FIELDS = (
     "split shift pose psize_A error error_min resid_pow slice_pow image_pow cross_cor alpha "
     "alpha_min weight pose_ess shift_ess class_posterior class class_ess"
 )
-_QUARTER_TURN = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]], np.float32)
 
 
 @dataclass(frozen=True)
@@ -38,23 +37,9 @@ class CryosparcTables(ParticleTables):
         fields = {name: column[rows] for name, column in self.fields.items()}
         return replace(super().take(rows), fields=fields)
 
-    def axes(self, symmetry: str) -> Float[np.ndarray, "3 3"]:
-        """cryoSPARC has a two-fold axis of Dn on y, and RELION on x. An even n has both."""
-        is_odd_dihedral = re.fullmatch(r"D\d*[13579]", symmetry)
-        return _QUARTER_TURN if is_odd_dihedral else super().axes(symmetry)
-
-    def poses(
-        self, pixel_sizes_A: Float[np.ndarray, " count"] | float, symmetry: str = "C1"
-    ) -> Poses:
-        if symmetry.upper() == "I":
-            raise ValueError(
-                f"Programs disagree on the axes of I. For {self.path}, give --symmetry I1 or I2."
-            )
-        return super().poses(pixel_sizes_A, symmetry)
-
     @np.errstate(all="ignore")
     def with_blobs(self, paths: np.ndarray, pixel_sizes_A: Float[np.ndarray, " count"]) -> Self:
-        """With these paths of the rows' stacks, as bytes, and the pixel size that was used."""
+        """With these paths of the rows' stacks, as bytes, and the optics that were used."""
         stated_A = self.pixel_sizes_A()
         ratios = 1.0 if stated_A is None else pixel_sizes_A / stated_A
         changed = {
@@ -62,6 +47,8 @@ class CryosparcTables(ParticleTables):
             for name, column in self.fields.items()
             if re.fullmatch(r"alignments\w*/psize_A", name) and column.dtype.kind == "f"
         }
+        optics = {name: label for name, label in LABELS.items() if label in OPTICS_LABELS}
+        changed |= {name: self.numbers(label).astype("<f4") for name, label in optics.items()}
         changed["blob/path"] = paths
         changed["blob/psize_A"] = pixel_sizes_A.astype("<f4")
         return replace(self, fields=self.fields | changed)
@@ -74,9 +61,9 @@ class CryosparcTables(ParticleTables):
         **columns: ArrayLike,
     ) -> Self:
         """With a new slot of alignments among the fields. Our columns get a slot of their own."""
-        rotations = np.asarray(poses.rotations, float) @ self.axes(symmetry.upper()).T
+        rotations = np.asarray(poses.rotations, float) @ turn_to_axes(CRYOSPARC, symmetry).T
         vectors = Rotation.from_matrix(rotations.transpose(0, 2, 1)).as_rotvec()
-        is_2d = "jaxemClassScore" in columns
+        is_2d = np.abs(rotations[:, 2, 2] - 1).max() < 1e-6  # All turns are in the plane.
         known = self.with_columns(**columns)
         halves, numbers = known.halves(), known.numbers("rlnClassNumber", 1)
         values: dict[str, ArrayLike] = dict.fromkeys(_ALIGNMENT_FIELDS.split(), 0.0) | {
@@ -105,4 +92,8 @@ class CryosparcTables(ParticleTables):
 def read_cryosparc(path: Path, passthroughs: Sequence[Path] = ()) -> CryosparcTables:
     fields, used = read_joined(path, passthroughs)
     rows, own_labels = relion_columns(path, fields)
-    return CryosparcTables(path, {"particles": rows}, own_labels, tuple(used), fields=fields)
+    notes = [f"Joined with {other}" for other in used]
+    if np.any(rows.get("rlnClassNumber", 1) > 1):
+        source = own_labels["rlnClassNumber"]
+        notes.append(f"Classes are from {source}, and count from 1 where that counts from 0")
+    return CryosparcTables(path, {"particles": rows}, own_labels, tuple(used), tuple(notes), fields)

@@ -2,25 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.dtypes import StringDType
 from scipy.spatial.transform import Rotation
 
+from jaxem.io.axes import AXES_LABEL, CRYOSPARC
 from jaxem.io.optics import SCALE
 from jaxem.io.records import slot_of
-from jaxem.io.relion import (
-    ANGLES,
-    ORIGINS_A,
-    ORIGINS_PX,
-    angle_columns,
-    name_column,
-)
+from jaxem.io.relion import ANGLES, ORIGINS_A, ORIGINS_PX, angle_columns, name_column
 from jaxem.io.tables import distinct
 from jaxem.io.text import Table
 
-_LABELS = {
+LABELS = {
     "blob/psize_A": "rlnImagePixelSize",
     "ctf/accel_kv": "rlnVoltage",
     "ctf/cs_mm": "rlnSphericalAberration",
@@ -36,7 +32,7 @@ _LABELS = {
 }
 OWN_SLOT = "jaxem"
 """The slot for our own columns, and how their labels start."""
-_POSE_SLOT = re.compile(r"alignments3D(_multi)?|alignments_class_(\d{1,4})")
+_2D, _3D, _MULTI, _CLASS = "alignments2D", "alignments3D", "alignments3D_multi", "alignments_class_"
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,15 @@ class _Fields:
 
     path: Path
     fields: Table
+
+    @cached_property
+    def slots(self) -> list[str]:
+        return list(dict.fromkeys(map(slot_of, self.fields)))
+
+    @cached_property
+    def class_slots(self) -> list[str]:
+        """An ab initio job has one for each class."""
+        return [slot for slot in self.slots if re.fullmatch(rf"{_CLASS}[0-9]{{1,4}}", slot)]
 
     def _checked(self, name: str, kinds: str, shape: tuple[int, ...]) -> np.ndarray:
         column = self.fields.get(name, np.empty(()))
@@ -64,64 +69,76 @@ class _Fields:
     def paths(self, name: str) -> np.ndarray:
         """In an export, a > marks those that start from the file's own folder."""
         names, place = distinct(self._checked(name, "SU", ()))
-        texts = (n.decode(errors="replace") if isinstance(n, bytes) else n for n in names)
+        texts = (n.decode(errors="backslashreplace") if isinstance(n, bytes) else n for n in names)
         return np.array([text.removeprefix(">") for text in texts], StringDType())[place]
 
 
-def _likeliest(path: Path, fields: Table, slots: list[str]) -> Table:
-    """The alignment to each particle's likeliest class, as if it were the only one."""
-    get, wanted = (
-        _Fields(path, fields).numbers,
-        {"pose": (3,), "shift": (2,), "psize_A": (), "split": ()},
-    )
-    wanted = {n: shape for n, shape in wanted.items() if shape or f"{slots[0]}/{n}" in fields}
-    if slots[0].endswith("_multi"):
-        classes = max(np.shape(fields.get(f"{slots[0]}/class_posterior", 0))[1:], default=1)
-        numbers = np.arange(classes)
-
-        def by_class(name: str, *shape: int) -> np.ndarray:
-            if np.ndim(fields.get(name := f"{slots[0]}/{name}", 0)) == 1 + len(shape):
-                return get(name, *shape)[:, None].repeat(classes, axis=1)
-            return get(name, classes, *shape)
-    else:
-        numbers = np.array([int(slot.rpartition("_")[2]) for slot in slots])
-
-        def by_class(name: str, *shape: int) -> np.ndarray:
-            return np.stack([get(f"{slot}/{name}", *shape) for slot in slots], axis=1)
-
-    best = by_class("class_posterior").argmax(axis=1)
-    chosen = {n: by_class(n, *shape)[np.arange(len(best)), best] for n, shape in wanted.items()}
-    return {f"{slots[0]}/{n}": c for n, c in (chosen | {"class": numbers[best]}).items()}
+def _by_class(given: _Fields, slot: str, name: str, *shape: int) -> np.ndarray:
+    """A field of a job with several classes, which get the second axis."""
+    if slot != _MULTI:
+        return np.stack([given.numbers(f"{s}/{name}", *shape) for s in given.class_slots], axis=1)
+    classes = max(np.shape(given.fields.get(f"{slot}/class_posterior", 0))[1:], default=1)
+    if np.ndim(given.fields.get(f"{slot}/{name}", 0)) == 1 + len(shape):  # One serves them all.
+        return given.numbers(f"{slot}/{name}", *shape)[:, None].repeat(classes, axis=1)
+    return given.numbers(f"{slot}/{name}", classes, *shape)
 
 
-def _alignment_columns(path: Path, fields: Table) -> tuple[str, Table]:
-    """From the slot that counts, whose name comes first."""
-    slots = list(dict.fromkeys(filter(_POSE_SLOT.fullmatch, map(slot_of, fields))))
-    slot = slots[0] if slots and f"{OWN_SLOT}/ClassScore" not in fields else "alignments2D"
-    is_2d, is_mixture = slot == "alignments2D", slot not in ("alignments2D", "alignments3D")
-    if is_2d and f"{slot}/pose" not in fields:
-        return "alignments3D", {}
-    if is_mixture:
-        fields = fields | _likeliest(path, fields, [s for s in slots if s[:12] == slot[:12]])
-    get = _Fields(path, fields).numbers
-    vectors = np.outer(get(f"{slot}/pose"), [0, 0, 1]) if is_2d else get(f"{slot}/pose", 3)
+def _alignment(given: _Fields, slot: str) -> Table:
+    """The fields of a slot, by their short names. Of several classes, the likeliest counts."""
+    shapes = {"pose": () if slot == _2D else (3,), "shift": (2,)}
+    shapes |= {n: () for n in ("psize_A", "split", "class") if f"{slot}/{n}" in given.fields}
+    if slot in (_2D, _3D):
+        return {name: given.numbers(f"{slot}/{name}", *shape) for name, shape in shapes.items()}
+    best = _by_class(given, slot, "class_posterior").argmax(axis=1)
+    chosen = np.arange(len(best)), best
+    numbers = [int(name.removeprefix(_CLASS)) for name in given.class_slots]
+    alignment = {
+        name: _by_class(given, slot, name, *shape)[chosen] for name, shape in shapes.items()
+    }
+    return alignment | {"class": best if slot == _MULTI else np.take(numbers, best)}
+
+
+def _choose_slots(given: _Fields) -> tuple[str, str]:
+    """For the poses and for the classes. A file's own slots come before those of a passthrough."""
+    fields = given.fields
+    slots = [s for s in given.slots if s in {_2D, _3D, _MULTI, *given.class_slots[:1]}]
+    spatial = next((slot for slot in slots if slot != _2D), None)
+    if _2D not in slots or f"{OWN_SLOT}/State" in fields:
+        return spatial or _3D, spatial or _3D
+    if spatial is None or f"{OWN_SLOT}/ClassScore" in fields:
+        return _2D, _2D
+    if spatial != _3D:  # Poses in the frames of several classes are of no use without those.
+        return slots[0], slots[0]
+    has_classes = len(np.unique(_alignment(given, _3D).get("class", 0))) > 1
+    return _3D, slots[0] if has_classes else _2D
+
+
+def _pose_columns(given: _Fields, slot: str) -> Table:
+    alignment = _alignment(given, slot)
+    vectors = np.outer(alignment["pose"], [0, 0, 1]) if slot == _2D else alignment["pose"]
     sound = np.abs(vectors).max(axis=1) < 1e3
     matrices = Rotation.from_rotvec(np.where(sound[:, None], vectors, 0)).as_matrix()
     angles = angle_columns(matrices.transpose(0, 2, 1))
     columns = {label: np.where(sound, column, np.nan) for label, column in angles.items()}
     # An alignment may have been made on binned images, and its shifts are in their pixels.
-    sizes_A = [get(name) for name in (f"{slot}/psize_A", "blob/psize_A") if name in fields]
-    unit_A = next((size_A for size_A in sizes_A if (size_A > 0).all()), None)
-    labels, unit = (ORIGINS_PX, 1.0) if unit_A is None else (ORIGINS_A, unit_A)
-    columns.update(zip(labels, get(f"{slot}/shift", 2).T * unit, strict=True))
-    for name, label in (("split", "rlnRandomSubset"), ("class", "rlnClassNumber")):
-        if f"{slot}/{name}" in fields:
-            columns[label] = get(f"{slot}/{name}").astype(int) + 1
-    if len(np.unique(columns.get("rlnRandomSubset", 0))) < 2:  # RELION fails on one half set.
-        columns.pop("rlnRandomSubset", None)
-    if is_mixture:  # Each class has a frame of its own, so no one map fits them all.
-        columns["jaxemState"] = columns["rlnClassNumber"]
-    return slot, columns
+    if np.all(alignment.get("psize_A", 0) > 0):
+        columns.update(zip(ORIGINS_A, alignment["shift"].T * alignment["psize_A"], strict=True))
+    else:
+        columns.update(zip(ORIGINS_PX, alignment["shift"].T, strict=True))
+    if len(np.unique(alignment.get("split", 0))) > 1:  # RELION fails on one half set.
+        columns["rlnRandomSubset"] = alignment["split"].astype(int) + 1
+    return columns | {AXES_LABEL: np.full(len(sound), CRYOSPARC, object)}
+
+
+def _class_columns(given: _Fields, slot: str, own: Table) -> Table:
+    if (labels := _alignment(given, slot).get("class")) is None:
+        return {}
+    # cryoSPARC has no number for no class, and ours is 0.
+    numbers = (labels.astype(int) + 1) * (
+        own.get("jaxemState", own.get("jaxemClassNumber", 1)) != 0
+    )
+    # Several classes each have a frame of their own, so no one map fits them all.
+    return {"rlnClassNumber": numbers} | ({} if slot in (_2D, _3D) else {"jaxemState": numbers})
 
 
 @np.errstate(all="ignore")  # Values that are not finite are refused where they are used.
@@ -134,24 +151,24 @@ def relion_columns(path: Path, fields: Table) -> tuple[Table, dict[str, str]]:
         rows["rlnImageSize"] = given.integers("blob/shape", 2)[:, 1]
     if "location/micrograph_path" in fields:
         rows["rlnMicrographName"] = given.paths("location/micrograph_path")
-    for name in (name for name in _LABELS if name in fields):
+    for name in (name for name in LABELS if name in fields):
         values = given.numbers(name)
-        rows[_LABELS[name]] = np.degrees(values) if name.endswith("_rad") else values
+        rows[LABELS[name]] = np.degrees(values) if name.endswith("_rad") else values
     if "rlnOpticsGroup" in rows:
         rows["rlnOpticsGroup"] = rows["rlnOpticsGroup"].astype(int) + 1
     if not np.any(rows.get(SCALE)):  # Zeros are what cryoSPARC fills a new field with.
         rows.pop(SCALE, None)
-    slot, alignment = _alignment_columns(path, fields)
-    own = {
+    rows |= {
         name.replace("/", ""): given.numbers(name) for name in fields if slot_of(name) == OWN_SLOT
     }
-    for label in ("jaxemState", "jaxemClassNumber"):  # cryoSPARC has no number for no class.
-        if label in own and "rlnClassNumber" in alignment:
-            alignment["rlnClassNumber"] = alignment["rlnClassNumber"] * (own[label] != 0)
-    own_labels = {label: name for name, label in _LABELS.items()} | {
+    pose_slot, class_slot = _choose_slots(given)
+    if pose_slot in given.slots:
+        rows |= _pose_columns(given, pose_slot) | _class_columns(given, class_slot, rows)
+    own_labels = {label: name for name, label in LABELS.items()} | {
         "rlnImageName": "blob/path",
         "rlnImageSize": "blob/shape",
-        **dict.fromkeys(ANGLES, f"{slot}/pose"),
-        **dict.fromkeys(ORIGINS_A + ORIGINS_PX, f"{slot}/shift"),
+        "rlnClassNumber": re.sub(r"_\d+$", "_N", class_slot),
+        **dict.fromkeys(ANGLES, f"{pose_slot}/pose"),
+        **dict.fromkeys(ORIGINS_A + ORIGINS_PX, f"{pose_slot}/shift"),
     }
-    return rows | own | alignment | {"ucsfUid": fields["uid"]}, own_labels
+    return rows | {"ucsfUid": fields["uid"]}, own_labels

@@ -116,6 +116,7 @@ def micrograph_pixel_size_A(
         return float(given_A)
     sizes_A = tables.pixel_sizes_A()
     if sizes_A is None:
+        tables.check_no_size_is_stated()
         sizes_A = np.array([known_size_A(mrc.path, mrc.credible_pixel_size_A) for mrc in layouts])
     if not are_one_size(sizes_A):
         raise ValueError(
@@ -143,15 +144,18 @@ def tables_of_fits(path: Path, fits: list[Fit]) -> MicrographTables:
     return MicrographTables(path, {"micrographs": rows})
 
 
-def _read_list(path: Path) -> MicrographTables:
-    if not is_ctffind(path):
-        return MicrographTables.read(path)
-    fits = read_fits(path)
+def check_not_of_spectra(path: Path, fits: list[Fit]) -> None:
     if spectra := [fit.input_name for fit in fits if fit.is_of_spectrum]:
         raise ValueError(
             f"{path} is a fit to the power spectrum {spectra[0]}, and names no micrograph. "
             "Give RELION's micrographs_ctf.star, or the micrograph with --ctffind."
         )
+
+
+def _read_list(path: Path) -> MicrographTables:
+    if not is_ctffind(path):
+        return MicrographTables.read(path)
+    check_not_of_spectra(path, fits := read_fits(path))
     return tables_of_fits(path, fits)
 
 

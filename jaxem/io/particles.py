@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,7 +69,7 @@ class ParticleFile(NamedTuple):
     @property
     def notes(self) -> list[str]:
         """What users should know of how the set was understood."""
-        notes = [*self.tables.notes, *(f"Joined with {path}" for path in self.tables.more_paths)]
+        notes = list(self.tables.notes)
         if count := np.sum((self.particles.images.zooms != 1) | (self.places.boxes != self.box)):
             notes.append(
                 f"{count:,} images were brought to the first optics group's {self.box} pixels of "
@@ -94,6 +95,8 @@ def read_tables(
     tables: ParticleTables
     if path.suffix.lower() == ".cs":
         tables = read_cryosparc(path, passthroughs)
+    elif path.suffix.lower() == ".csg":
+        raise ValueError(f"{path} only lists files. Give the .cs file that it names for blob.")
     elif path.suffix.lower() == ".par":
         tables = cistem.read_par(path, stack)
     else:
@@ -147,7 +150,12 @@ def _split_names(
 def find_images(tables: ParticleTables, data_dir: Path | None = None) -> ImagePlaces:
     """Find the stacks that the rows name, and check that each named image is there."""
     names, stack, numbers = _split_names(tables)
-    stacks = list(map(read_layout, find_named_files(names, tables.path, "stack", data_dir)))
+    try:
+        paths = find_named_files(names, tables.path, "stack", data_dir)
+    except FileNotFoundError as error:
+        is_cistems = isinstance(tables, cistem.CistemTables)
+        raise FileNotFoundError(f"{error}{' Or name it with --stack.' * is_cistems}") from None
+    stacks = list(map(read_layout, paths))
     for layout in stacks:
         _check_stack(layout)
     lengths = np.array([layout.shape[0] for layout in stacks])[stack]
@@ -184,6 +192,7 @@ def _pixel_sizes_A(
             )
         return np.full(tables.count, float(given_A))
     if stated_A is None:
+        tables.check_no_size_is_stated()
         in_headers_A = [known_size_A(tables.path, s.credible_pixel_size_A) for s in places.stacks]
         return np.array(in_headers_A)[places.stack_of_image]
     return stated_A
@@ -208,6 +217,8 @@ def _with_given_optics(tables: ParticleTables, *given: float | None) -> Particle
     values = {label: v for label, v in zip(OPTION_OF_LABEL, given, strict=True) if v is not None}
     if not values:
         return tables
+    options = {label: OPTION_OF_LABEL[label] for label in values}
+    tables = replace(tables, own_labels={**tables.own_labels, **options})
     return tables.with_optics(**values) if tables.optics else tables.with_columns(**values)
 
 
@@ -245,5 +256,7 @@ def read_particles(
         tables = _with_given_optics(tables.checked_not_empty(), *optics)
         ctf, places = read_ctf(tables), find_images(tables, Path(data_dir) if data_dir else None)
     sizes_A = _pixel_sizes_A(tables, places, pixel_size_A)
+    if pixel_size_A is None and (is_mrc(path) or tables.pixel_sizes_A() is None):
+        tables = replace(tables, notes=(*tables.notes, "The pixel size is from the stack's header"))
     images, size_A, box = _on_one_grid(tables, places, sizes_A)
     return ParticleFile(Particles.from_arrays(images, size_A, ctf), tables, places, sizes_A, box)

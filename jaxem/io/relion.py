@@ -11,6 +11,7 @@ from numpy.dtypes import StringDType
 
 from jaxem.geometry import euler_to_matrix, matrix_to_euler
 from jaxem.imaging import CTF, Poses
+from jaxem.io.axes import AXES_LABEL, check_unambiguous, turn_to_axes
 from jaxem.io.optics import SCALE, ctf_columns
 from jaxem.io.tables import DETECTOR_LABELS, SAME_SIZE, Tables
 from jaxem.io.text import Table
@@ -47,6 +48,7 @@ class ParticleTables(Tables):
     pixel_size_label = "rlnImagePixelSize"
     kind = "particles"
     remedy = "Give the STAR file of extracted particles, such as `jaxem extract` writes."
+    column_remedy = "Export it with its CTF. Images without one are given as a bare stack."
 
     @classmethod
     def describe(
@@ -69,9 +71,11 @@ class ParticleTables(Tables):
             rlnImagePixelSize=float(pixel_size_A), rlnImageSize=box, rlnImageDimensionality=2
         )
 
-    def axes(self, symmetry: str) -> Float[np.ndarray, "3 3"]:
-        """Turns a map on RELION's axes for a symmetry into one on those of the file's program."""
-        return np.eye(3, dtype=np.float32)
+    @property
+    def program(self) -> str:
+        """Whose axes the poses are on. RELION passes our column on, beside poses of its own."""
+        is_foreign = AXES_LABEL in self.rows and not self.has("rlnLogLikeliContribution")
+        return str(self.rows[AXES_LABEL][0]) if is_foreign else "RELION"
 
     def origins_A(self, pixel_sizes_A: Sizes) -> Float[np.ndarray, "count 2"]:
         """If the images' true pixel sizes are not the stated ones, these scale along."""
@@ -89,8 +93,9 @@ class ParticleTables(Tables):
                 f"{self.path} has no poses (no {', '.join(missing)}). "
                 "Find them with `jaxem abinitio`, or give the file of a refinement."
             )
+        check_unambiguous(self.path, self.program, symmetry)
         angles = np.stack([self.numbers(label) for label in ANGLES], axis=1)
-        rotations = np.asarray(_to_matrices(angles)) @ self.axes(symmetry.upper())
+        rotations = np.asarray(_to_matrices(angles)) @ turn_to_axes(self.program, symmetry)
         return Poses(rotations, self.origins_A(pixel_sizes_A).astype(np.float32))
 
     def halves(self) -> Int[np.ndarray, " count"] | None:
@@ -128,7 +133,7 @@ class ParticleTables(Tables):
             columns.update(zip(ORIGINS_A, origins_A, strict=True))
         if not self.optics or self.has(ORIGINS_PX[0]):
             columns.update(zip(ORIGINS_PX, (row / pixel_sizes_A for row in origins_A), strict=True))
-        return self.with_columns(**columns)
+        return self.without(AXES_LABEL).with_columns(**columns)
 
     def with_contrast(self, sign: float) -> Self:
         """RELION takes protein to be white. A CTF of negative scale tells it otherwise."""
@@ -142,31 +147,31 @@ class ParticleTables(Tables):
 
         A single table stays one if RELION can convert it, which takes one box and its old labels.
         """
-        stated_A, tables = self.pixel_sizes_A(), self
+        stated_A = self.pixel_sizes_A()
         is_right = stated_A is not None and np.allclose(stated_A, pixel_sizes_A, SAME_SIZE)
         is_old = all(map(self.has, DETECTOR_LABELS)) and not self.has(self.pixel_size_label)
         stays_old = is_old and not self.optics and not np.ptp(boxes)
-        if self.has(ORIGINS_A[0]):
-            outdated = not is_right
-        else:
-            outdated = self.has(ORIGINS_PX[0]) and not stays_old
-        if outdated:
-            origins_A = self.origins_A(pixel_sizes_A).T
-            tables = self.with_columns(**dict(zip(ORIGINS_A, origins_A, strict=True)))
-        if stays_old:
-            corrected = tables.with_columns(
-                rlnDetectorPixelSize=pixel_sizes_A, rlnMagnification=1e4
-            )
-            return tables if is_right else corrected
-        sizes: dict[str, ArrayLike] = {
-            self.pixel_size_label: pixel_sizes_A,
-            "rlnImageSize": boxes,
-            "rlnImageDimensionality": 2,
-        }
-        for label in sizes.keys() & self.optics.keys() - self.rows.keys():
-            if is_right or label != self.pixel_size_label:
-                del sizes[label]  # It keeps the text that it has.
-        return tables.with_optics(**sizes)._led_by_a_used_group().under_relions_name()
+        tables = self
+        # Origins in Å scale with a corrected pixel size. Beside optics groups, RELION needs them.
+        if not is_right if self.has(ORIGINS_A[0]) else self.has(ORIGINS_PX[0]) and not stays_old:
+            x_A, y_A = self.origins_A(pixel_sizes_A).T
+            tables = self.with_columns(rlnOriginXAngst=x_A, rlnOriginYAngst=y_A)
+        if not stays_old:
+            return tables._with_sizes_in_optics(boxes, pixel_sizes_A, is_right)
+        if is_right:
+            return tables
+        return tables.with_columns(rlnDetectorPixelSize=pixel_sizes_A, rlnMagnification=1e4)
+
+    def _with_sizes_in_optics(
+        self, boxes: Int[np.ndarray, " count"], pixel_sizes_A: Sizes, is_right: bool
+    ) -> Self:
+        """Those that are there and right keep their text."""
+        there = self.optics.keys() - self.rows.keys()
+        sizes: dict[str, ArrayLike] = {"rlnImageSize": boxes, "rlnImageDimensionality": 2}
+        sizes = {label: value for label, value in sizes.items() if label not in there}
+        if not is_right or self.pixel_size_label not in there:
+            sizes[self.pixel_size_label] = pixel_sizes_A
+        return self.with_optics(**sizes)._led_by_a_used_group().under_relions_name()
 
     def _led_by_a_used_group(self) -> Self:
         """RELION wants a reference of the first group's size, even if no particle is in it."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxem.io.text import Lines, Table, open_lines, split_rows
+from jaxem.io.text import EMPTY, Lines, Table, check_encoding, open_lines, split_rows
 
 _STATEMENT = re.compile(r"""(data_\S*|loop_|_\S+(?:\s+(?:"(?:[^"]|"")*+"|\S+))?)\s*$""")
 # A quote or a comment starts a value. A quote ends where a blank follows it.
@@ -35,14 +35,14 @@ def _for_numpy(lines: Lines) -> Iterator[str]:
     """Without comments, and with the one kind of quote that `split_rows` knows."""
     for line in lines:
         if not line.isascii():  # A name may hold one of Unicode's other blanks.
-            line = _ANY_VALUE.sub(_in_double_quotes, line)
+            check_encoding(line := _ANY_VALUE.sub(_in_double_quotes, line))
         elif "#" in line or '"' in line or "'" in line:
             is_plain = _PLAIN_QUOTES.fullmatch(line) and "#" not in line and '"' not in line
             line = (
                 line.replace("'", '"') if is_plain else _MARKED_VALUE.sub(_in_double_quotes, line)
             )
         if line := line.strip():
-            yield line
+            yield line[:-2] + EMPTY if line[-1] == '"' and line[-3:].lstrip() == '""' else line
 
 
 def _blocks(lines: Iterator[str]) -> dict[str, Table]:

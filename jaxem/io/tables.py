@@ -161,17 +161,27 @@ class Tables:
             return np.full(self.count, float(default))
         return self._parse(self.rows, label)
 
-    def pixel_sizes_A(self) -> Float[np.ndarray, " count"] | None:
-        """None unless the file gives a believable one for every row."""
-        if self.has(self.pixel_size_label):
-            sizes_A = self.numbers(self.pixel_size_label)
-        elif all(map(self.has, DETECTOR_LABELS)):
+    def _stated_sizes_A(self) -> Float[np.ndarray, " count"]:
+        """NaN where a row has none that can be believed."""
+        if self.has(self.pixel_size_label) or not all(map(self.has, DETECTOR_LABELS)):
+            sizes_A = self.numbers(self.pixel_size_label, 0)
+        else:
             detector_um, magnification = map(self.numbers, DETECTOR_LABELS)
             sizes_A = 1e4 * detector_um / np.maximum(magnification, 1e-9)
-        else:
-            return None
         least_A, most_A = PIXEL_SIZES_A
-        return sizes_A if ((least_A <= sizes_A) & (sizes_A <= most_A)).all() else None
+        return np.where((least_A <= sizes_A) & (sizes_A <= most_A), sizes_A, np.nan)
+
+    def pixel_sizes_A(self) -> Float[np.ndarray, " count"] | None:
+        """None unless the file gives a believable one for every row."""
+        return None if np.isnan(sizes_A := self._stated_sizes_A()).any() else sizes_A
+
+    def check_no_size_is_stated(self) -> None:
+        """Headers may stand in for a table's pixel sizes only if it has none."""
+        if not (missing := np.isnan(self._stated_sizes_A())).all():
+            raise ValueError(
+                f"{self.path}: row {missing.argmax() + 1} has no believable pixel size, though "
+                "others have. Correct it, or give one for all with --pixel-size."
+            )
 
     def take(self, rows: Int[np.ndarray, " chosen"]) -> Self:
         """The same file with only these rows."""
@@ -202,32 +212,35 @@ class Tables:
         A group whose rows differ in them is split. A file without groups gets them first.
         """
         columns = {label: np.broadcast_to(value, self.count) for label, value in values.items()}
-        optics, rest = self.optics, self.without(*columns)
-        if optics:
-            old = self.optics_row
-        else:
-            old, settings = self.numbers(_GROUP, 1), (*OPTICS_LABELS, PHASE_FLIPPED, PREMULTIPLIED)
+        if not self.optics:
+            settings = (*OPTICS_LABELS, PHASE_FLIPPED, PREMULTIPLIED)
             columns = {label: self.rows[label] for label in settings if self.has(label)} | columns
-            rest = self.without(*columns)
-        first, group = kinds(old, *map(_numbers, columns.values()))
-        if optics and len(first) == len(np.unique(old)) and _GROUP in self.rows:
-            # The groups stay as they are. Those without rows take the values of the first row.
-            member = np.zeros(len(optics[_GROUP]), int)
-            member[old[first]] = first
-        else:
-            order = np.lexsort((first, old[first] * bool(optics)))  # The first stays the first.
-            member, group, numbers = (
-                first[order],
-                np.argsort(order)[group],
-                np.arange(len(order)) + 1,
-            )
-            optics = {label: column[old[member]] for label, column in optics.items()}
-            optics.pop(_GROUP_NAME, None)
-            optics[_GROUP], rest = numbers, rest.with_columns(rlnOpticsGroup=group + 1)
-        optics = {_GROUP_NAME: np.array([f"opticsGroup{n}" for n in optics[_GROUP]])} | optics
-        optics |= {label: column[member] for label, column in columns.items()}
+        grouped = self._split_by(columns)
+        optics = grouped.optics
+        member = np.zeros(len(optics[_GROUP]), int)  # A group without rows takes the first row's.
+        member[grouped.optics_row] = np.arange(self.count)
+        names = np.array([f"opticsGroup{number}" for number in optics[_GROUP]])
+        optics = {_GROUP_NAME: names} | optics | {label: c[member] for label, c in columns.items()}
         # RELION wants the optics first.
-        return replace(self, blocks={"optics": optics} | rest.blocks | {"optics": optics})
+        blocks = {"optics": optics} | grouped.without(*columns).blocks | {"optics": optics}
+        return replace(self, blocks=blocks)
+
+    def _split_by(self, columns: Table) -> Self:
+        """With groups in each of which these columns are constant. The first stays the first."""
+        old = self.optics_row if self.optics else self.numbers(_GROUP, 1)
+        first, kind = kinds(old, *map(_numbers, columns.values()))
+        is_split = len(first) > len(np.unique(old))
+        if self.optics and _GROUP in self.rows and not is_split:
+            return self
+        order = np.lexsort((first, old[first])) if self.optics else np.argsort(first)
+        optics = {label: column[old[first[order]]] for label, column in self.optics.items()}
+        optics[_GROUP] = np.arange(len(order)) + 1
+        if is_split:
+            optics.pop(_GROUP_NAME, None)
+        elif not self.optics:  # The old numbers live on in the names.
+            optics[_GROUP_NAME] = np.array([f"opticsGroup{n:g}" for n in old[first[order]]])
+        rest = self.with_columns(rlnOpticsGroup=np.argsort(order)[kind] + 1)
+        return replace(self, blocks=rest.blocks | {"optics": optics})
 
 
 def check_pixel_size(given_A: float | None) -> None:

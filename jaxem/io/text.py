@@ -14,6 +14,8 @@ from numpy.dtypes import StringDType
 Table = dict[str, np.ndarray]
 """Columns by label. In a STAR block of label-value pairs, each column is zero-dimensional."""
 
+EMPTY = "\a"
+"""Stands for an empty value at the end of a row, which NumPy would not count."""
 MAX_ROWS = 20_000_000
 _MAX_BYTES, _MAX_LINE = 20 * 10**9, 100_000
 _OTHER_LINES = 100_000  # Labels, optics groups and comments.
@@ -38,7 +40,12 @@ def check_rows(path: Path, count: int) -> None:
         raise ValueError(f"{path} has over {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
-def _check_size(path: Path) -> None:
+def _check_file(path: Path) -> None:
+    with path.open("rb") as file:
+        if b"\0" in file.read(1024):
+            raise ValueError(
+                f"{path} is not UTF-8 text. Unpack it if it is compressed, or save it as UTF-8."
+            )
     size = path.stat().st_size
     if size > _MAX_BYTES:
         raise ValueError(f"{path} is over {_MAX_BYTES // 10**9} GB, which is the limit. Split it.")
@@ -52,7 +59,7 @@ def _check_size(path: Path) -> None:
 @contextmanager
 def open_lines(path: Path, kind: str) -> Iterator[Lines]:
     """A `ValueError` from within is taken to be about the latest line."""
-    _check_size(path)
+    _check_file(path)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = Lines(file)
         try:
@@ -62,6 +69,12 @@ def open_lines(path: Path, kind: str) -> Iterator[Lines]:
                 f"{path} is not a valid {kind} file: at line {lines.number}, {error}. "
                 "Correct that line, or export the file again."
             ) from None
+
+
+def check_encoding(text: str) -> None:
+    """For what is kept. Comments may hold anything."""
+    if "\ufffd" in text:
+        raise ValueError("the text is not in UTF-8")
 
 
 def split_rows(rows: Iterable[str], labels: list[str]) -> Table:
@@ -77,4 +90,5 @@ def split_rows(rows: Iterable[str], labels: list[str]) -> Table:
                 "(a value that holds spaces needs quotes)"
             ) from None
         raise
+    cells[cells[:, -1] == EMPTY, -1] = ""
     return dict(zip(labels, cells[1:].T, strict=True))
