@@ -342,6 +342,20 @@ def test_older_par_files_need_their_stack_and_optics(files, tmp_path, width):
     assert_same_set(io.read_particles(path, **given), expected)
 
 
+def test_frealigns_own_comments_give_the_optics(files, tmp_path):
+    s = replace(FEW, phases_rad=np.zeros(len(FEW)))
+    path = foreign.save_par(tmp_path / "nine.par", s, 16, comments=False)
+    head = [
+        "C Pixel size [Angstroms] . . . . . . .     5.00000",
+        "C % Amplitude contrast . . . . . . . .     0.20",
+        "C Cs [mm]. . . . . . . . . . . . . . .     2.00",
+        "C Voltage [kV] . . . . . . . . . . . .   200.00",
+        "C Input image stack           ./stack.mrc",
+    ]
+    source = io.read_particles(foreign.save_text(path, *head, path.read_text()))
+    assert_same_set(source, io.read_particles(save_relion(tmp_path / "a.star", s)))
+
+
 def test_cistem_has_phases_in_either_unit_and_leaves_particles_out(files, tmp_path):
     more = {"Occupancy": [100, 50, 0, 100, 100, 100], "ImageActivity": [1, 1, 1, -1, 0, 1]}
     path = foreign.save_cistem(

@@ -10,7 +10,7 @@ from scipy import ndimage
 from jaxem import geometry as g
 from jaxem import match as m
 from jaxem.imaging import CTF, Micrograph, evaluate_ctf
-from jaxem.match import is_blank
+from jaxem.match import clean_micrograph
 from jaxem.match.blocks import Blocks
 from jaxem.match.peaks import nearby_maximum
 from jaxem.match.resuming import resumable_chunks, saved_together, stamped
@@ -300,5 +300,6 @@ def test_bad_input_is_refused(image, volume, options, message):
 
 def test_a_flat_micrograph_with_scattered_hot_pixels_is_blank(rng):
     hot = np.float32(rng.random((200, 200)) < 0.02)
-    assert is_blank(hot)
-    assert not is_blank(np.float32(rng.poisson(0.3, hot.shape)))
+    assert clean_micrograph(Micrograph(hot, 2.0, CTF(9e3, 9e3))) is None
+    counts = np.float32(rng.poisson(0.3, hot.shape))
+    assert clean_micrograph(Micrograph(counts, 2.0, CTF(9e3, 9e3))) is not None

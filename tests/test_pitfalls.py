@@ -221,3 +221,5 @@ def test_a_half_set_column_of_one_value_is_not_passed_on(tmp_path):
         tmp_path / "back.star", io.read_particles(save_cs(tmp_path / "a.cs", fields))
     )
     assert "rlnRandomSubset" not in (tmp_path / "back.star").read_text()
+    source = io.read_particles(foreign.save_cistem(tmp_path / "a.star", FEW, AssignedSubset=1))
+    assert not source.tables.has("rlnRandomSubset")

@@ -101,6 +101,8 @@ def from_cistem(path: Path, table: Table, stack: Path | None, is_par: bool = Fal
         own_labels = {label: own.removeprefix(PREFIX) for label, own in own_labels.items()}
     tables = CistemTables(path, {"particles": rows}, own_labels)
     tables = tables.with_columns(**{AXES_LABEL: np.array(CISTEM, object)})
+    if tables.halves() is None:  # RELION fails on one half set.
+        tables = tables.without("rlnRandomSubset")
     # A shift is where the particle is, and an origin is what brings it back.
     tables = tables.with_columns(**{o: -tables.numbers(o) for o in origins if tables.has(o)})
     return _with_phases_in_degrees(_with_weights(_with_images(tables, stack)), is_par)
@@ -127,9 +129,9 @@ def read_par(path: Path, stack: Path | None) -> CistemTables:
         end = _PAR_ENDS[17 if width == 16 and "PSHIFT" in "".join(comments) else width]
         labels = [PREFIX + label for label in f"{_PAR_START} {end}".split()[:width]]
         table = split_rows(chain([first], rows), labels)
+    header = "\n".join(comments)
     for label, words in _PAR_SETTINGS.items():
-        if stated := re.search(
-            rf"^C[ \t]+(?:{words})(?::|\.?(?: \.)*+)[ \t]*+(\S.*)", "\n".join(comments), re.M
-        ):
+        # The value follows a colon, or a row of dots.
+        if stated := re.search(rf"(?m)^C[ \t]+(?:{words})(?::|\.?(?: \.)*+)[ \t]*+(\S.*)", header):
             table[PREFIX + label] = np.full(len(table[_POSITION]), stated[1], object)
     return from_cistem(path, table, stack, is_par=True)

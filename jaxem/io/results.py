@@ -54,22 +54,18 @@ def _stack_for_relion(stack: MrcLayout, pixel_size_A: float, folder: Path) -> st
 def _names_for_relion(
     places: ImagePlaces, sizes_A: Float[np.ndarray, " count"], folder: Path
 ) -> np.ndarray:
-    first_rows = dict(
-        zip(*(a.tolist() for a in np.unique(places.stack_of_image, True)), strict=True)
-    )
+    size_of_stack_A = np.zeros(len(places.stacks))  # It stays 0 for those that no row names.
+    size_of_stack_A[places.stack_of_image] = sizes_A
     return places.names(
-        _stack_for_relion(stack, sizes_A[first_rows[n]], folder) if n in first_rows else ""
-        for n, stack in enumerate(places.stacks)
+        _stack_for_relion(stack, size_A, folder) if size_A else ""
+        for stack, size_A in zip(places.stacks, size_of_stack_A, strict=True)
     )
 
 
 def rows_in_classes(source: ParticleFile, numbers: Iterable[int]) -> Int[np.ndarray, " chosen"]:
     """The rows of the classes with these numbers, in their old order."""
-    path, found, wanted = (
-        source.tables.path,
-        source.tables.numbers("rlnClassNumber", 0),
-        set(numbers),
-    )
+    path, wanted = source.tables.path, set(numbers)
+    found = source.tables.numbers("rlnClassNumber", 0)
     if not found.any():
         raise ValueError(f"{path} has no classes. Make them with `jaxem classify`.")
     if not wanted:

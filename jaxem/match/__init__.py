@@ -5,7 +5,6 @@ from jaxem.match.blocks import best_orientations
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.clutter import clutter_discount
 from jaxem.match.compressed import compressed_scores, tile_features
-from jaxem.match.defects import is_blank
 from jaxem.match.detection import detect, explain_away
 from jaxem.match.driver import judge_scores, match, score_lattice, search_micrograph
 from jaxem.match.estimate import estimate_seconds
@@ -82,7 +81,6 @@ __all__ = [
     "fit_gaussian",
     "fit_gev",
     "gev_threshold",
-    "is_blank",
     "judge_scores",
     "local_maxima",
     "match",

@@ -35,11 +35,6 @@ def _ordinary(image: Image, measured: Mask) -> tuple[Image, float, Mask]:
     return centred, deviation, ordinary
 
 
-def is_blank(image: Image) -> bool:
-    """Whether next to nothing of a micrograph is measured, or it is flat but for single pixels."""
-    return standardise(image, measured_pixels(image)) is None
-
-
 def standardise(image: Image, measured: Mask) -> Image | None:
     """With mean 0 and deviation 1 where measured, and 0 elsewhere. Hot and dead pixels are mended.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxem.parallel.devices import AXIS, over_all_devices
+from jaxem.parallel.devices import over_all_devices, total_of_devices
 from jaxem.parallel.hosts import arrays_from_host
 from jaxem.parallel.lifeline import Lifeline, listen
 from jaxem.parallel.relay import relay_to
@@ -53,10 +53,6 @@ def _without_native_output() -> Iterator[None]:
         os.close(null)
 
 
-def _total(value: jax.Array) -> jax.Array:
-    return jax.lax.psum(value, AXIS)
-
-
 def _check_device_counts() -> None:
     counts = Counter(device.process_index for device in jax.devices())
     if len({counts[host] for host in range(jax.process_count())}) > 1:
@@ -91,4 +87,6 @@ def join_hosts(hosts: Hosts, lifeline: Lifeline, arrival_s: float) -> None:
     # chatter. So each kind runs once now, while the hosts are in step.
     with _without_native_output():
         arrays_from_host([0])
-        over_all_devices(_total, (0,))(np.ones(jax.local_device_count())).block_until_ready()
+        over_all_devices(total_of_devices, (0,))(
+            np.ones(jax.local_device_count())
+        ).block_until_ready()

@@ -118,3 +118,8 @@ def map_devices(
     Compiled code is kept for each function, so give it no closure. `replicate` what is shared.
     """
     return _over_local_devices(function, len(shared), **static)(items, *shared)
+
+
+def total_of_devices(tree: PyTree) -> PyTree:
+    """The sum over the devices of all hosts, within `over_all_devices`."""
+    return jax.lax.psum(tree, AXIS)

@@ -9,7 +9,14 @@ from jaxtyping import Float, Int, PyTree
 
 from jaxem.imaging import Particles
 from jaxem.parallel.checkpoint import Checkpoint
-from jaxem.parallel.devices import AXIS, Share, on_first_device, one_replica, over_all_devices
+from jaxem.parallel.devices import (
+    AXIS,
+    Share,
+    on_first_device,
+    one_replica,
+    over_all_devices,
+    total_of_devices,
+)
 from jaxem.parallel.hosts import from_first_host, least_on_any_host, share_among_hosts
 from jaxem.parallel.memory import images_per_transfer
 from jaxem.parallel.pipeline import read_ahead
@@ -58,10 +65,6 @@ def _add_share(
     return sums, jax.tree.leaves(sums)[-1].ravel()[0]
 
 
-def _total(sums: Tree) -> Tree:
-    return jax.lax.psum(sums, AXIS)
-
-
 def sum_particles(
     add: Callable[..., Tree],
     shapes: Tree,
@@ -104,7 +107,7 @@ def sum_particles(
             sums, mark = add_share(sums, *batch, shared)
             jax.block_until_ready(earlier)  # Reading must not run far ahead of the devices.
             earlier = mark
-        sums = over_all_devices(_total, (0,), 0, 0)(sums)
+        sums = over_all_devices(total_of_devices, (0,), 0, 0)(sums)
         if starts and checkpoint.due():
             checkpoint.save(
                 (leg_end, [np.asarray(s)[0] for s in jax.tree.leaves(one_replica(sums))])
