@@ -249,3 +249,29 @@ def test_damaged_files_give_a_valid_result_or_a_clear_error(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert min(map(int, done.stdout.split())) > 300
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_long_files_are_read_as_short_ones_and_their_lines_counted(save, seed):
+    rng = np.random.default_rng(seed)
+    plain = {"7": "7", "'a b'": "a b", "''": "", "_x": "_x"}
+    odd = {"it's": "it's", '"c d"': "c d", "é": "é", "e#f": "e#f"}
+    rows = [["1.5" * 9, *rng.choice(list(plain), 2), "'z'"] for _ in range(8000)]
+    for row in rng.integers(8000, size=3):
+        rows[row][-1] = rng.choice([*odd, "''"])
+    lines = [
+        "data_",
+        "loop_",
+        "_a",
+        "_b",
+        "_c",
+        "_d",
+        *(" ".join(row) + " " * seed for row in rows),
+    ]
+    table, meanings = io.read_star(save("\n".join(lines)))[""], plain | odd | {"'z'": "z"}
+    found = np.stack(list(table.values()), axis=1).tolist()
+    assert found == [[meanings.get(value, value) for value in row] for row in rows]
+    number = rng.integers(7, 8000)
+    lines[number - 1] += rng.choice([" 0", " 'open"])
+    with pytest.raises(ValueError, match=f"at line {number}, "):
+        io.read_star(save("\n".join(lines)))

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ PIXEL_SIZES_A = (0.05, 200.0)
 MAX_BOX = 1024
 
 _SUFFIXES = (".mrc", ".mrcs", ".map", ".ccp4")
+_HEADER_OF_ORDER = {order: HEADER_DTYPE.newbyteorder(order) for order in "<>"}
 _TYPE_OF_MODE = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
 _IMOD_STAMP, _IMOD_STAMP_BYTE = 1146047817, 152
 
@@ -84,7 +86,7 @@ class MrcLayout(NamedTuple):
 
 
 def _data_type(header: dict[str, Any], raw: bytes, order: str) -> np.dtype:
-    stamp, flags = np.frombuffer(raw, order + "i4", 2, _IMOD_STAMP_BYTE)
+    stamp, flags = struct.unpack_from(order + "2i", raw, _IMOD_STAMP_BYTE)
     # Bytes are signed since 2014. IMOD has a flag for it, and elsewhere their range gives it away.
     unsigned = (
         not flags & 1 if stamp == _IMOD_STAMP else 0 <= header["dmin"] <= 127 < header["dmax"]
@@ -122,8 +124,8 @@ def read_layout(path: Path | str) -> MrcLayout:
         if len(raw := file.read(HEADER_DTYPE.itemsize)) < HEADER_DTYPE.itemsize:
             raise ValueError(f"{path} is truncated or no MRC file: it has {len(raw)} bytes.")
         # The stamp of the byte order is often missing or wrong. In the wrong order, sizes are huge.
-        order = min("<>", key=lambda order: np.frombuffer(raw, order + "u4", 4).max())
-        record = np.frombuffer(raw, HEADER_DTYPE.newbyteorder(order))
+        order = min("<>", key=lambda order: max(struct.unpack_from(order + "4I", raw)))
+        record = np.frombuffer(raw, _HEADER_OF_ORDER[order])
         # A record's attributes are slow, and a project may have tens of thousands of stacks.
         header = dict(zip(HEADER_DTYPE.names, record.item(), strict=True))
         stored, mode = (header["nz"], header["ny"], header["nx"]), header["mode"]

@@ -23,26 +23,31 @@ def _under(data_dir: Path | None, named: Path) -> list[Path]:
 def _first_file(places: Iterable[Path], tried: list[Path]) -> Path | None:
     for place in places:
         # Files that were compressed later are still listed under their old names.
-        if found := next(filter(isfile, (f"{place}{end}" for end in ("", *COMPRESSORS))), None):
-            return Path(found)
+        for ending in ("", *COMPRESSORS):
+            if isfile(f"{place}{ending}"):  # noqa: PTH113
+                return Path(f"{place}{ending}") if ending else place
         tried.append(place)
     return None
 
 
-def _find(name: str, table: Path, kind: str, data_dir: Path | None) -> Path:
-    named, tried = Path(name), list[Path]()
+def _find(named: Path, table: Path, kind: str, data_dir: Path | None) -> Path:
+    tried = list[Path]()
     if found := _first_file(_under(data_dir, named), tried):
         return found
-    beside = table.absolute().parent / named
     if not (found := _first_file((folder / named for folder in _folders(table)), tried)):
         raise FileNotFoundError(
-            f"{table} names the {kind} {name}, which is not at "
+            f"{table} names the {kind} {named}, which is not at "
             f"{', '.join(map(str, dict.fromkeys(tried)))}. "
             f"Give the project's root, or the folder of the {kind}s, with --data-dir."
         )
-    if beside in tried and named.is_file() and not found.samefile(named):
+    if (
+        tried
+        and table.absolute().parent / named in tried
+        and named.is_file()
+        and not found.samefile(named)
+    ):
         raise ValueError(
-            f"{table} names the {kind} {name}, which could be {found} or "
+            f"{table} names the {kind} {named}, which could be {found} or "
             f"{named.absolute()}. Choose the project's root with --data-dir."
         )
     return found
@@ -53,9 +58,10 @@ def find_named_files(
 ) -> list[Path]:
     """Absolute paths. They start at the project's root: above the table, or the current folder."""
     paths, name_of_path = [], dict[Path, Path]()
-    for name in names:
-        paths.append(path := _find(name, table, kind, data_dir))
-        named, other = Path(name), name_of_path.setdefault(path, Path(name))
+    for named in map(Path, names):
+        paths.append(path := _find(named, table, kind, data_dir))
+        if (other := name_of_path.setdefault(path, named)) is named:
+            continue
         # Unless one is the end of the other, two names that lost their folders were two files.
         folders = zip(named.parent.parts[::-1], other.parent.parts[::-1], strict=False)
         if any(mine != theirs for mine, theirs in folders):

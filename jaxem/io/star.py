@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,8 @@ _STATEMENT = re.compile(r"""(data_\S*|loop_|_\S+(?:\s+(?:"(?:[^"]|"")*+"|\S+))?)
 # A quote or a comment starts a value. A quote ends where a blank follows it.
 _MARKED = r"""(["'])(?<!\S.)(.*?)(?:(\1)(?!\S)|$)|#(?<!\S.).*"""
 _MARKED_VALUE, _ANY_VALUE = (re.compile(_MARKED + plain, re.ASCII) for plain in ("", r"|\S+"))
-# As in every row of cisTEM's. Checking for it is much quicker than treating each value.
-_PLAIN_QUOTES = re.compile(r"(?:[^']*+(?<!\S)'[^']*+'(?!\S))*+[^']*+")
+# As in cisTEM's rows: single quotes that pair up within their lines, with no empty pair at the end.
+_PLAIN_QUOTES = re.compile(r"(?:[^']*+(?<!\S)'(?!'[ \t]*+(?:\n|\Z))[^'\n]*+'(?!\S))*+[^']*+")
 _NEEDS_QUOTES = re.compile(r"""$|[_#$;'"]|(?i:data|save|loop|stop|global)_|\S*+\s""")
 _NUMERALS = re.compile(r"[-+.0-9eE]*+")
 _ROWS_AT_ONCE = 10_000
@@ -31,46 +31,47 @@ def _in_double_quotes(value: re.Match[str]) -> str:
     return '"' + (text if quote else value[0]).replace('"', '""') + '"'
 
 
-def _for_numpy(lines: Lines) -> Iterator[str]:
-    """Without comments, and with the one kind of quote that `split_rows` knows."""
-    for line in lines:
-        if not line.isascii():  # A name may hold one of Unicode's other blanks.
-            check_encoding(line := _ANY_VALUE.sub(_in_double_quotes, line))
-        elif "#" in line or '"' in line or "'" in line:
-            is_plain = _PLAIN_QUOTES.fullmatch(line) and "#" not in line and '"' not in line
-            line = (
-                line.replace("'", '"') if is_plain else _MARKED_VALUE.sub(_in_double_quotes, line)
-            )
-        if line := line.strip():
-            yield line[:-2] + EMPTY if line[-1] == '"' and line[-3:].lstrip() == '""' else line
+def _for_numpy(line: str) -> str:
+    """Without a comment, and with the one kind of quote that `split_rows` knows."""
+    # A name may hold one of Unicode's other blanks.
+    line = (_MARKED_VALUE if line.isascii() else _ANY_VALUE).sub(_in_double_quotes, line).strip()
+    check_encoding(line)
+    return line[:-2] + EMPTY if line[-3:].lstrip() == '""' else line
+
+
+def _lines_for_numpy(lines: Lines, piece: str) -> Iterator[str]:
+    """Most pieces need no look at each line, which would take as long as all the rest."""
+    is_plain = piece.isascii() and "#" not in piece and '"' not in piece
+    if is_plain and ("'" not in piece or _PLAIN_QUOTES.fullmatch(piece)):
+        return map(str.strip, lines.counted(piece.replace("'", '"').split("\n")))
+    return map(_for_numpy, lines.counted(piece.split("\n")))
 
 
 def _blocks(lines: Iterator[str]) -> dict[str, Table]:
     blocks: dict[str, Table] = {}
     table, looped = None, False
-    for is_row, group in groupby(lines, lambda line: _STATEMENT.match(line) is None):
-        if is_row and (not table or not looped):
-            raise ValueError("a data_ line, loop_ and the labels must come before any row")
-        if is_row and table:
+    for statement, group in groupby(lines, _STATEMENT.match):
+        if statement is None:
+            if not table or not looped:
+                raise ValueError("a data_ line, loop_ and the labels must come before any row")
             table.update(split_rows(group, list(table)))
             looped = False
             continue
-        for line in group:
-            word, *value = line.split(maxsplit=1)
-            name = word.removeprefix("data").removeprefix("_")
-            if word.startswith("data_"):
-                if name in blocks:
-                    raise ValueError(f"there is a second {word}")
-                table, looped = blocks.setdefault(name, {}), False
-            elif table is None:
-                raise ValueError("a data_ line must come first")
-            elif word == "loop_" and not table:
-                looped = True
-            elif word == "loop_" or name in table or looped == bool(value):
-                raise ValueError(f"{word} is repeated or out of place")
-            else:
-                column = split_rows(value, [name])[name]
-                table[name] = column if looped else column.reshape(())
+        word, *value = statement[1].split(maxsplit=1)
+        name = word.removeprefix("data").removeprefix("_")
+        if word.startswith("data_"):
+            if name in blocks:
+                raise ValueError(f"there is a second {word}")
+            table, looped = blocks.setdefault(name, {}), False
+        elif table is None:
+            raise ValueError("a data_ line must come first")
+        elif word == "loop_" and not table:
+            looped = True
+        elif word == "loop_" or name in table or looped == bool(value):
+            raise ValueError(f"{word} is repeated or out of place")
+        else:
+            column = split_rows(value, [name])[name]
+            table[name] = column if looped else column.reshape(())
     for name, table in blocks.items():
         if len({column.shape for column in table.values()}) > 1:
             raise ValueError(f"data_{name} has a label after its rows")
@@ -80,7 +81,8 @@ def _blocks(lines: Iterator[str]) -> dict[str, Table]:
 def read_star(path: Path | str) -> dict[str, Table]:
     """Every data block of a STAR file, by name. As in RELION, a row takes one line."""
     with open_lines(Path(path), "STAR") as lines:
-        return _blocks(_for_numpy(lines))
+        parts = (_lines_for_numpy(lines, piece) for piece in lines.pieces())
+        return _blocks(filter(None, chain.from_iterable(parts)))
 
 
 def _quoted(text: str) -> str:

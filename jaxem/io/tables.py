@@ -51,7 +51,8 @@ def _number(text: str) -> float:
 
 def _numbers(column: np.ndarray) -> Float[np.ndarray, " rows"]:
     """NaN stands for text that is no number."""
-    if len(column) > 1 and (column == column[0]).all():  # Much quicker than parsing each.
+    # Many columns hold one value, and comparing is much quicker than parsing.
+    if len(column) > 1 and column[0] == column[-1] and (column == column[:1]).all():
         return np.full(len(column), _number(column[0]))
     try:
         return column.astype(float)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, count
+from operator import itemgetter
 from pathlib import Path
 from typing import TextIO
 
@@ -17,26 +18,37 @@ Table = dict[str, np.ndarray]
 EMPTY = "\a"
 """Stands for an empty value at the end of a row, which NumPy would not count."""
 MAX_ROWS = 20_000_000
-_MAX_BYTES, _MAX_LINE = 20 * 10**9, 100_000
+_MAX_BYTES, _MAX_LINE, _PIECE = 20 * 10**9, 100_000, 2**16
 _OTHER_LINES = 100_000  # Labels, optics groups and comments.
 
 
 class Lines:
-    """The lines of a file, with the number of the latest."""
+    """The lines of a file, one by one or in large pieces. They are counted as they are used."""
 
     def __init__(self, file: TextIO) -> None:
-        self.file, self.number = file, 0
+        self._file, self._numbers = file, count()
+
+    def pieces(self) -> Iterator[str]:
+        """Whole lines, less the last line end. Their users pass the lines through `counted`."""
+        while piece := self._file.read(_PIECE):
+            rest = self._file.readline(_MAX_LINE)
+            if len(rest) == _MAX_LINE:
+                raise ValueError(f"or soon after, a line has over {_MAX_LINE:,} characters")
+            yield (piece + rest).removesuffix("\n")
+
+    def counted(self, lines: Iterable[str]) -> Iterator[str]:
+        return map(itemgetter(0), zip(lines, self._numbers, strict=False))
 
     def __iter__(self) -> Iterator[str]:
-        for line in iter(partial(self.file.readline, _MAX_LINE), ""):
-            self.number += 1
-            if len(line) == _MAX_LINE:
-                raise ValueError(f"it is longer than {_MAX_LINE:,} characters")
-            yield line
+        return chain.from_iterable(self.counted(piece.split("\n")) for piece in self.pieces())
+
+    def last_number(self) -> int:
+        """That of the latest line. This ends the counting."""
+        return next(self._numbers)
 
 
-def check_rows(path: Path, count: int) -> None:
-    if count > MAX_ROWS:
+def check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS:
         raise ValueError(f"{path} has over {MAX_ROWS:,} rows, which is the limit. Split it.")
 
 
@@ -66,7 +78,7 @@ def open_lines(path: Path, kind: str) -> Iterator[Lines]:
             yield lines
         except ValueError as error:
             raise ValueError(
-                f"{path} is not a valid {kind} file: at line {lines.number}, {error}. "
+                f"{path} is not a valid {kind} file: at line {lines.last_number()}, {error}. "
                 "Correct that line, or export the file again."
             ) from None
 
