@@ -68,13 +68,18 @@ def _class_numbers(text: str) -> list[int]:
     return sorted(set().union(*ranges))
 
 
-def _run_on_hosts(command: Callable[..., None], typed: dict[str, Any]) -> None:
-    """Call it with a command's options as plain values, less those that find the other hosts."""
-    from jaxem.cli.hosts import on_hosts
-
+def _plain(typed: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as the summary keeps them."""
     options = {name: v.value if isinstance(v, Enum) else v for name, v in typed.items()}
     if "symmetry" in options:
         options["symmetry"] = options["symmetry"].upper()
+    return options
+
+
+def _run_on_hosts(command: Callable[..., None], options: dict[str, Any]) -> None:
+    """Call it with the options, less those that find the other hosts."""
+    from jaxem.cli.hosts import on_hosts
+
     with on_hosts(*map(options.pop, ("coordinator", "hosts", "host_index"))):
         command(**options)
 
@@ -154,7 +159,7 @@ def abinitio(
     host_index: HostIndex = None,
 ) -> None:
     """Find maps and every particle's pose, with no reference, and say whether to believe them."""
-    options = dict(locals())
+    options = _plain(locals())
     from jaxem.cli.reconstruction import run_abinitio
 
     _run_on_hosts(run_abinitio, options)
@@ -192,7 +197,7 @@ def classify(
     host_index: HostIndex = None,
 ) -> None:
     """Sort particles into 2D classes, and average each."""
-    options = dict(locals())
+    options = _plain(locals())
     from jaxem.cli.classification import run_classify
 
     _run_on_hosts(run_classify, options)
@@ -216,10 +221,7 @@ def select(
     overwrite: Overwrite = False,
 ) -> None:
     """Keep the particles of chosen classes."""
-    options: dict[str, Any] = locals() | {
-        "classes": _class_numbers(classes),
-        "contrast": contrast.value,
-    }
+    options: dict[str, Any] = _plain(locals()) | {"classes": _class_numbers(classes)}
     from jaxem.cli.classification import run_select
 
     run_select(**options)
@@ -244,7 +246,7 @@ def reconstruct(
     host_index: HostIndex = None,
 ) -> None:
     """Make a map and its half maps from known poses."""
-    options = dict(locals())
+    options = _plain(locals())
     from jaxem.cli.reconstruction import run_reconstruct
 
     _run_on_hosts(run_reconstruct, options)
@@ -319,7 +321,7 @@ def match(
     host_index: HostIndex = None,
 ) -> None:
     """Find a known molecule in micrographs, with its position, pose and defocus."""
-    options = dict(locals())
+    options = _plain(locals())
     from jaxem.cli.matching import run_match
 
     _run_on_hosts(run_match, options)

@@ -18,7 +18,7 @@ from jaxem.ensemble import (
     move_to_medoid,
 )
 from jaxem.io import read_map, write_mrc
-from jaxem.io.mrc import read_layout
+from jaxem.io.mrc import known_voxel_size_A, read_layout
 from jaxem.parallel import Progress, progress_between
 from jaxem.report import ensemble_sections
 
@@ -46,11 +46,8 @@ def _pixel_sizes_A(paths: list[Path], given_A: list[float] | None) -> list[float
     for path in paths:
         layout = read_layout(path)
         check_shape(layout.shape, str(path))
-        if not given_A and layout.voxel_size_A is None:
-            raise ValueError(
-                f"{path} gives no pixel size that holds for all axes. Supply it with --pixel-size."
-            )
-        sizes_A.append(layout.voxel_size_A or 0.0)
+        if not given_A:
+            sizes_A.append(known_voxel_size_A(path, layout.voxel_size_A, "--pixel-size"))
     if given_A and len(given_A) not in (1, len(paths)):
         raise ValueError(f"Give --pixel-size once, or once for each of the {len(paths)} maps.")
     return given_A * (len(paths) // len(given_A)) if given_A else sizes_A

@@ -12,7 +12,7 @@ from jaxem.abinitio import Earlier
 from jaxem.cli.folder import read_summary
 from jaxem.cli.particles import PARTICLES_FILE
 from jaxem.imaging import Poses
-from jaxem.io import LazyImages, ParticleFile, read_particles
+from jaxem.io import ImagePlaces, ParticleFile, read_particles
 from jaxem.parallel import arrays_from_host
 
 _CHECKED_IMAGES = 32
@@ -28,12 +28,12 @@ def _rows_in(source: ParticleFile, old: ParticleFile) -> Int[np.ndarray, " old"]
     """Where the source has each old image, if it has all. Repeats of an image pair up in order."""
     numbers: dict[Path, int] = {}
 
-    def keys(images: LazyImages) -> Int[np.ndarray, " count"]:
+    def keys(images: ImagePlaces) -> Int[np.ndarray, " count"]:
         paths = (stack.path.resolve() for stack in images.stacks)  # Results may name links.
         stacks = np.array([numbers.setdefault(path, len(numbers)) for path in paths])
         return stacks[images.stack_of_image] << 32 | images.section_of_image
 
-    now, was = keys(source.particles.images), keys(old.particles.images)
+    now, was = keys(source.places), keys(old.places)
     now_order, was_order = np.argsort(now, stable=True), np.argsort(was, stable=True)
     now, was = now[now_order], was[was_order]
     repeat = np.arange(len(was)) - np.searchsorted(was, was)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxem.io import is_mrc, read_atoms, read_map
+from jaxem.io.mrc import known_voxel_size_A
 from jaxem.simulate import phantom, template_from_atoms, template_from_map
 
 TEMPLATE_OPTIONS = (
@@ -28,12 +29,7 @@ def template_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def read_sized_map(source: Path, given_A: float | None, option: str) -> tuple[np.ndarray, float]:
     volume, stated_A = read_map(source)
-    pixel_size_A = given_A or stated_A
-    if pixel_size_A is None:
-        raise ValueError(
-            f"{source} gives no pixel size that holds for all axes. Supply it with {option}."
-        )
-    return volume, pixel_size_A
+    return volume, given_A or known_voxel_size_A(source, stated_A, option)
 
 
 def given(**options: Any) -> dict[str, Any]:

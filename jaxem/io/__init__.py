@@ -20,12 +20,13 @@ from jaxem.io.picks import PickFile, read_picks, write_extracted
 from jaxem.io.relion import ParticleTables
 from jaxem.io.requests import Request, describe_changes, file_marks
 from jaxem.io.results import in_stored_box, particle_files, rows_in_classes, write_particles
-from jaxem.io.stacks import LazyImages
+from jaxem.io.stacks import ImagePlaces, LazyImages
 from jaxem.io.star import read_star, write_star
 
 __all__ = [
     "MAX_BOX",
     "MIN_BOX",
+    "ImagePlaces",
     "LazyImages",
     "MicrographFile",
     "ParticleFile",

@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from jaxem.imaging import Poses
 from jaxem.io.axes import CRYOSPARC, turn_to_axes
-from jaxem.io.cryosparc_fields import LABELS, OWN_SLOT, relion_columns
-from jaxem.io.records import read_joined, slot_of
+from jaxem.io.cryosparc_fields import LABELS, relion_columns
+from jaxem.io.records import OWN_SLOT, SLOT_2D, SLOT_3D, read_joined, slot_of
 from jaxem.io.relion import ParticleTables
 from jaxem.io.tables import OPTICS_LABELS
 from jaxem.io.text import Table
@@ -76,7 +76,7 @@ class CryosparcTables(ParticleTables):
             "class": np.maximum(numbers - 1, 0),
             "class_ess": 1.0,
         }
-        slot = "alignments2D" if is_2d else "alignments3D"
+        slot = SLOT_2D if is_2d else SLOT_3D
         new = {
             f"{slot}/{name}": np.asarray(value, "<u4" if name in ("split", "class") else "<f4")
             for name, value in values.items()

@@ -1,8 +1,9 @@
 """What the fields of cryoSPARC's particles mean, in RELION's terms."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from jaxem.io.axes import AXES_LABEL, CRYOSPARC
 from jaxem.io.optics import SCALE
-from jaxem.io.records import slot_of
+from jaxem.io.records import CLASS_SLOTS, OWN_SLOT, SLOT_2D, SLOT_3D, slot_of
 from jaxem.io.relion import ANGLES, ORIGINS_A, ORIGINS_PX, angle_columns, name_column
 from jaxem.io.tables import distinct
 from jaxem.io.text import Table
@@ -30,9 +31,7 @@ LABELS = {
     "ctf/exp_group_id": "rlnOpticsGroup",
     "filament/filament_uid": "rlnHelicalTubeID",
 }
-OWN_SLOT = "jaxem"
-"""The slot for our own columns, and how their labels start."""
-_2D, _3D, _MULTI, _CLASS = "alignments2D", "alignments3D", "alignments3D_multi", "alignments_class_"
+_MULTI = "alignments3D_multi"
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class _Fields:
     @cached_property
     def class_slots(self) -> list[str]:
         """An ab initio job has one for each class."""
-        return [slot for slot in self.slots if re.fullmatch(rf"{_CLASS}[0-9]{{1,4}}", slot)]
+        return [slot for slot in self.slots if re.fullmatch(rf"{CLASS_SLOTS}[0-9]{{1,4}}", slot)]
 
     def _checked(self, name: str, kinds: str, shape: tuple[int, ...]) -> np.ndarray:
         column = self.fields.get(name, np.empty(()))
@@ -85,37 +84,36 @@ def _by_class(given: _Fields, slot: str, name: str, *shape: int) -> np.ndarray:
 
 def _alignment(given: _Fields, slot: str) -> Table:
     """The fields of a slot, by their short names. Of several classes, the likeliest counts."""
-    shapes = {"pose": () if slot == _2D else (3,), "shift": (2,)}
+    shapes = {"pose": () if slot == SLOT_2D else (3,), "shift": (2,)}
     shapes |= {n: () for n in ("psize_A", "split", "class") if f"{slot}/{n}" in given.fields}
-    if slot in (_2D, _3D):
+    if slot in (SLOT_2D, SLOT_3D):
         return {name: given.numbers(f"{slot}/{name}", *shape) for name, shape in shapes.items()}
     best = _by_class(given, slot, "class_posterior").argmax(axis=1)
     chosen = np.arange(len(best)), best
-    numbers = [int(name.removeprefix(_CLASS)) for name in given.class_slots]
+    numbers = [int(name.removeprefix(CLASS_SLOTS)) for name in given.class_slots]
     alignment = {
         name: _by_class(given, slot, name, *shape)[chosen] for name, shape in shapes.items()
     }
     return alignment | {"class": best if slot == _MULTI else np.take(numbers, best)}
 
 
-def _choose_slots(given: _Fields) -> tuple[str, str]:
+def _choose_slots(given: _Fields, alignment: Callable[[str], Table]) -> tuple[str, str]:
     """For the poses and for the classes. A file's own slots come before those of a passthrough."""
     fields = given.fields
-    slots = [s for s in given.slots if s in {_2D, _3D, _MULTI, *given.class_slots[:1]}]
-    spatial = next((slot for slot in slots if slot != _2D), None)
-    if _2D not in slots or f"{OWN_SLOT}/State" in fields:
-        return spatial or _3D, spatial or _3D
+    slots = [s for s in given.slots if s in {SLOT_2D, SLOT_3D, _MULTI, *given.class_slots[:1]}]
+    spatial = next((slot for slot in slots if slot != SLOT_2D), None)
+    if SLOT_2D not in slots or f"{OWN_SLOT}/State" in fields:
+        return spatial or SLOT_3D, spatial or SLOT_3D
     if spatial is None or f"{OWN_SLOT}/ClassScore" in fields:
-        return _2D, _2D
-    if spatial != _3D:  # Poses in the frames of several classes are of no use without those.
+        return SLOT_2D, SLOT_2D
+    if spatial != SLOT_3D:  # Poses in the frames of several classes are of no use without those.
         return slots[0], slots[0]
-    has_classes = len(np.unique(_alignment(given, _3D).get("class", 0))) > 1
-    return _3D, slots[0] if has_classes else _2D
+    has_classes = len(np.unique(alignment(SLOT_3D).get("class", 0))) > 1
+    return SLOT_3D, slots[0] if has_classes else SLOT_2D
 
 
-def _pose_columns(given: _Fields, slot: str) -> Table:
-    alignment = _alignment(given, slot)
-    vectors = np.outer(alignment["pose"], [0, 0, 1]) if slot == _2D else alignment["pose"]
+def _pose_columns(alignment: Table, slot: str) -> Table:
+    vectors = np.outer(alignment["pose"], [0, 0, 1]) if slot == SLOT_2D else alignment["pose"]
     sound = np.abs(vectors).max(axis=1) < 1e3
     matrices = Rotation.from_rotvec(np.where(sound[:, None], vectors, 0)).as_matrix()
     angles = angle_columns(matrices.transpose(0, 2, 1))
@@ -130,15 +128,17 @@ def _pose_columns(given: _Fields, slot: str) -> Table:
     return columns | {AXES_LABEL: np.full(len(sound), CRYOSPARC, object)}
 
 
-def _class_columns(given: _Fields, slot: str, own: Table) -> Table:
-    if (labels := _alignment(given, slot).get("class")) is None:
+def _class_columns(alignment: Table, slot: str, own: Table) -> Table:
+    if (labels := alignment.get("class")) is None:
         return {}
     # cryoSPARC has no number for no class, and ours is 0.
     numbers = (labels.astype(int) + 1) * (
         own.get("jaxemState", own.get("jaxemClassNumber", 1)) != 0
     )
     # Several classes each have a frame of their own, so no one map fits them all.
-    return {"rlnClassNumber": numbers} | ({} if slot in (_2D, _3D) else {"jaxemState": numbers})
+    return {"rlnClassNumber": numbers} | (
+        {} if slot in (SLOT_2D, SLOT_3D) else {"jaxemState": numbers}
+    )
 
 
 @np.errstate(all="ignore")  # Values that are not finite are refused where they are used.
@@ -161,9 +161,11 @@ def relion_columns(path: Path, fields: Table) -> tuple[Table, dict[str, str]]:
     rows |= {
         name.replace("/", ""): given.numbers(name) for name in fields if slot_of(name) == OWN_SLOT
     }
-    pose_slot, class_slot = _choose_slots(given)
+    alignment = cache(partial(_alignment, given))
+    pose_slot, class_slot = _choose_slots(given, alignment)
     if pose_slot in given.slots:
-        rows |= _pose_columns(given, pose_slot) | _class_columns(given, class_slot, rows)
+        rows |= _pose_columns(alignment(pose_slot), pose_slot)
+        rows |= _class_columns(alignment(class_slot), class_slot, rows)
     own_labels = {label: name for name, label in LABELS.items()} | {
         "rlnImageName": "blob/path",
         "rlnImageSize": "blob/shape",

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxem.imaging import CTF
+from jaxem.io.mrc import unpacked_name
 from jaxem.io.text import open_lines
 
 _SETTINGS = ("acceleration voltage", "spherical aberration", "amplitude contrast")
@@ -80,7 +81,7 @@ def _is_fit_of(path: Path, stem: str) -> bool:
 
 def find_ctffind(micrograph: Path) -> Path:
     """The one summary beside a micrograph that is named after it and gives it as its input."""
-    stem = Path(micrograph.name.removesuffix(".gz").removesuffix(".bz2")).stem
+    stem = unpacked_name(micrograph).stem
     named = sorted(micrograph.parent.glob(f"{glob.escape(stem)}*.txt"))
     fits = [path for path in named if path.is_file() and _is_fit_of(path, stem)]
     if not fits:

@@ -14,7 +14,7 @@ from jaxem.io.micrographs import (
     open_layouts,
     tables_of_fits,
 )
-from jaxem.io.mrc import COMPRESSORS, is_mrc, read_layout
+from jaxem.io.mrc import is_mrc, read_layout, unpacked_name
 from jaxem.io.optics import read_ctf
 from jaxem.io.particles import find_images, read_tables
 from jaxem.io.relion import ParticleTables
@@ -32,10 +32,10 @@ _OPTICS = {
 def _describe_mrc(path: Path) -> dict[str, Any]:
     layout = read_layout(path)
     count, rows, columns = layout.shape
-    name = (path.stem if path.suffix in COMPRESSORS else path.name).lower()
+    suffix = unpacked_name(path).suffix.lower()
     # Some programs name their stacks .mrc. No map is much flatter or longer than it is wide.
     is_flat_or_long = rows == columns and not rows / 2 <= count <= 2 * rows
-    is_stack = name.endswith(".mrcs") or count == 1 or (name.endswith(".mrc") and is_flat_or_long)
+    is_stack = suffix == ".mrcs" or count == 1 or (suffix == ".mrc" and is_flat_or_long)
     return {
         "count": count if is_stack else 1,
         "shape": [rows, columns] if is_stack else [count, rows, columns],

@@ -39,9 +39,8 @@ def rank_candidates(
     def joined(name: str) -> np.ndarray:  # Fields are joined one at a time, to save memory.
         return np.concatenate([getattr(part, name) for part in (_NO_CANDIDATES, *parts)])
 
-    order = np.argsort(-joined("snr"), kind="stable")
-    if only_detected:
-        order = order[joined("detected")[order]]
+    rows = np.flatnonzero(joined("detected") | (not only_detected))
+    order = rows[np.argsort(-joined("snr")[rows], kind="stable")]
     source = np.repeat(np.array(indices, np.int32), [len(part.snr) for part in parts])
     return Candidates._make(joined(name)[order] for name in Candidates._fields), source[order]
 

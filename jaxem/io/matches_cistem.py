@@ -1,6 +1,5 @@
 """Detections as the STAR file of cisTEM's template matching."""
 
-import re
 from operator import itemgetter
 from pathlib import Path
 
@@ -10,12 +9,8 @@ import numpy as np
 from jaxem.io.matches import rank_candidates
 from jaxem.io.micrographs import MicrographFile
 from jaxem.io.relion import angle_columns
+from jaxem.io.star import in_quotes
 from jaxem.match import Candidates
-
-
-def _quoted(path: Path) -> str:
-    """cisTEM insists on single quotes. Other readers would end them at one before a space."""
-    return f'"{path}"' if re.search(r"'\s", str(path)) else f"'{path}'"
 
 
 def write_cistem_matches(
@@ -26,7 +21,8 @@ def write_cistem_matches(
     phi_deg, theta_deg, psi_deg = angle_columns(found.rotations).values()
     ctf, pixel_size_A = jax.tree.map(itemgetter(source), micrographs.ctf), micrographs.pixel_size_A
     x_A, y_A = found.positions_px.T.astype(float) * pixel_size_A
-    names = np.array(list(map(_quoted, micrographs.image_paths)), object)
+    # cisTEM insists on single quotes.
+    names = np.array([in_quotes(str(image), "'\"") for image in micrographs.image_paths], object)
     columns = [
         ("AnglePsi", "PSI", psi_deg % 360),
         ("AngleTheta", "THETA", theta_deg),

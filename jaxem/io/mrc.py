@@ -26,10 +26,12 @@ _TYPE_OF_MODE = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
 _IMOD_STAMP, _IMOD_STAMP_BYTE = 1146047817, 152
 
 
+def unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix in COMPRESSORS else path
+
+
 def is_mrc(path: Path) -> bool:
-    """By its name, which may end in that of a compression."""
-    plain = path.with_suffix("") if path.suffix in COMPRESSORS else path
-    return plain.suffix.lower() in _SUFFIXES
+    return unpacked_name(path).suffix.lower() in _SUFFIXES
 
 
 @contextmanager
@@ -141,6 +143,14 @@ def read_layout(path: Path | str) -> MrcLayout:
     z, y, x = map(named.index, (3, 2, 1)) if sorted(named) == [1, 2, 3] else range(3)
     shape = stored[z], stored[y], stored[x]
     return MrcLayout(path, shape, (z, y, x), dtype, offset, *_sizes_A(header))
+
+
+def known_voxel_size_A(path: Path, stated_A: float | None, option: str) -> float:
+    if stated_A is None:
+        raise ValueError(
+            f"{path} gives no pixel size that holds for all axes. Supply it with {option}."
+        )
+    return stated_A
 
 
 def read_map(path: Path | str) -> tuple[Float[np.ndarray, "z y x"], float | None]:

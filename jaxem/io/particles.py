@@ -1,7 +1,7 @@
 """Opening a particle set: a table in any program's format with its stacks, or a bare stack."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from jaxem.io.cryosparc import CryosparcTables, read_cryosparc
 from jaxem.io.mrc import MAX_BOX, MrcLayout, is_mrc, read_layout
 from jaxem.io.optics import OPTION_OF_LABEL, read_ctf
 from jaxem.io.paths import find_named_files
-from jaxem.io.relion import ParticleTables, name_column
-from jaxem.io.stacks import LazyImages
+from jaxem.io.relion import ParticleTables
+from jaxem.io.stacks import ImagePlaces, LazyImages
 from jaxem.io.star import read_star
 from jaxem.io.tables import SAME_SIZE, are_one_size, check_pixel_size, distinct, known_size_A
 from jaxem.io.text import check_rows
@@ -27,34 +27,20 @@ _MAX_ZOOM = 16
 _FORMAT_SUFFIX = re.compile(r"(?<=.):mrcs?$")
 
 
-class ImagePlaces(NamedTuple):
-    """Where the images of a table's rows are."""
-
-    stacks: list[MrcLayout]
-    stack_of_image: Int[np.ndarray, " count"]
-    section_of_image: Int[np.ndarray, " count"]
-
-    @property
-    def boxes(self) -> Int[np.ndarray, " count"]:
-        return np.array([stack.shape[2] for stack in self.stacks])[self.stack_of_image]
-
-    def names(self, paths: Iterable[Path | str]) -> np.ndarray:
-        """RELION's names for them, given a path for each stack."""
-        texts = np.array(list(map(str, paths)), StringDType())
-        return name_column(self.section_of_image, texts[self.stack_of_image])
-
-
 class ParticleFile(NamedTuple):
     """A particle set, with what is needed to hand results back."""
 
     particles: Particles
     """All with the pixel size and, less a pixel if it is odd, the box of the first optics group."""
     tables: ParticleTables
-    places: ImagePlaces
     pixel_sizes_A: Float[np.ndarray, " count"]
     """Of the images as they are stored."""
     box: int
     """That of the first optics group, in which maps are handed back."""
+
+    @property
+    def places(self) -> ImagePlaces:
+        return self.particles.images.places
 
     @property
     def paths(self) -> list[Path]:
@@ -210,7 +196,7 @@ def _on_one_grid(
             f"{sizes_A[extreme][0]:g} Å, and row {first + 1} of {sizes_A[first]:g} Å. Correct one."
         )
     zooms = np.where(np.abs(ratios - 1) <= SAME_SIZE, 1, ratios.round(4))
-    return LazyImages(*places, zooms, box - box % 2), float(sizes_A[first]), box
+    return LazyImages(places, zooms, box - box % 2), float(sizes_A[first]), box
 
 
 def _with_given_optics(tables: ParticleTables, *given: float | None) -> ParticleTables:
@@ -259,4 +245,4 @@ def read_particles(
     if pixel_size_A is None and (is_mrc(path) or tables.pixel_sizes_A() is None):
         tables = replace(tables, notes=(*tables.notes, "The pixel size is from the stack's header"))
     images, size_A, box = _on_one_grid(tables, places, sizes_A)
-    return ParticleFile(Particles.from_arrays(images, size_A, ctf), tables, places, sizes_A, box)
+    return ParticleFile(Particles.from_arrays(images, size_A, ctf), tables, sizes_A, box)

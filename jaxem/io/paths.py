@@ -31,21 +31,16 @@ def _first_file(places: Iterable[Path], tried: list[Path]) -> Path | None:
 
 
 def _find(named: Path, table: Path, kind: str, data_dir: Path | None) -> Path:
-    tried = list[Path]()
-    if found := _first_file(_under(data_dir, named), tried):
+    under, tried = _under(data_dir, named), list[Path]()
+    if found := _first_file(under, []):
         return found
     if not (found := _first_file((folder / named for folder in _folders(table)), tried)):
         raise FileNotFoundError(
             f"{table} names the {kind} {named}, which is not at "
-            f"{', '.join(map(str, dict.fromkeys(tried)))}. "
+            f"{', '.join(map(str, dict.fromkeys(under + tried)))}. "
             f"Give the project's root, or the folder of the {kind}s, with --data-dir."
         )
-    if (
-        tried
-        and table.absolute().parent / named in tried
-        and named.is_file()
-        and not found.samefile(named)
-    ):
+    if tried and named.is_file() and not found.samefile(named):
         raise ValueError(
             f"{table} names the {kind} {named}, which could be {found} or "
             f"{named.absolute()}. Choose the project's root with --data-dir."

@@ -11,6 +11,10 @@ from jaxtyping import Int
 
 from jaxem.io.text import Table, check_rows
 
+SLOT_2D, SLOT_3D, CLASS_SLOTS = "alignments2D", "alignments3D", "alignments_class_"
+OWN_SLOT = "jaxem"
+"""The slot for our own columns, and how their labels start."""
+
 # NumPy's own limit of 10,000 is too small for the fields of 100 classes.
 _MAX_HEADER_BYTES = 2_000_000
 _REMEDY = "Export the particles from cryoSPARC again."
@@ -80,8 +84,10 @@ def read_joined(path: Path, passthroughs: Sequence[Path]) -> tuple[Table, list[P
             )
         used.append(other_path)
         for name in (name for name in other if slot_of(name) not in slots):
-            earlier, column = added.setdefault(name, other[name][rows]), other[name][rows]
-            if not passthroughs and not np.array_equal(earlier, column, column.dtype.kind == "f"):
+            column = other[name][rows]
+            if (earlier := added.setdefault(name, column)) is column or passthroughs:
+                continue
+            if not np.array_equal(earlier, column, column.dtype.kind == "f"):
                 raise ValueError(
                     f"{used[0]} and {other_path} both list the particles of {path}, and differ in "
                     f"{name}. Choose one with --passthrough."
@@ -102,8 +108,8 @@ def write_records(path: Path, fields: Table) -> None:
     lines += ["results:"]
     metafile = path.name.replace("'", "''")
     for slot in dict.fromkeys(slot_of(name) for name in fields if "/" in name):
-        if slot.isidentifier() and slot != "jaxem":
-            kind = "alignments3D" if slot.startswith("alignments_class_") else slot
+        if slot.isidentifier() and slot != OWN_SLOT:
+            kind = SLOT_3D if slot.startswith(CLASS_SLOTS) else slot
             lines += [f"  {slot}:", f"    metafile: '>{metafile}'"]
             lines += [f"    num_items: {len(records)}", f"    type: particle.{kind}"]
     path.with_suffix(".csg").write_text("\n".join([*lines, "version: v4.4.1\n"]), "utf-8")

@@ -141,9 +141,12 @@ class ParticleTables(Tables):
         return self if sign * scale.sum() > 0 else self.with_columns(**{SCALE: -scale})
 
     def for_relion(
-        self, boxes: Int[np.ndarray, " count"], pixel_sizes_A: Float[np.ndarray, " count"]
+        self,
+        boxes: Int[np.ndarray, " count"],
+        pixel_sizes_A: Float[np.ndarray, " count"],
+        poses: Poses | None,
     ) -> Self:
-        """With the images' true sizes, and all else that RELION demands of this file's generation.
+        """With the images' true sizes, any new poses, and all else that RELION demands.
 
         A single table stays one if RELION can convert it, which takes one box and its old labels.
         """
@@ -151,16 +154,20 @@ class ParticleTables(Tables):
         is_right = stated_A is not None and np.allclose(stated_A, pixel_sizes_A, SAME_SIZE)
         is_old = all(map(self.has, DETECTOR_LABELS)) and not self.has(self.pixel_size_label)
         stays_old = is_old and not self.optics and not np.ptp(boxes)
-        tables = self
-        # Origins in Å scale with a corrected pixel size. Beside optics groups, RELION needs them.
-        if not is_right if self.has(ORIGINS_A[0]) else self.has(ORIGINS_PX[0]) and not stays_old:
-            x_A, y_A = self.origins_A(pixel_sizes_A).T
-            tables = self.with_columns(rlnOriginXAngst=x_A, rlnOriginYAngst=y_A)
         if not stays_old:
-            return tables._with_sizes_in_optics(boxes, pixel_sizes_A, is_right)
-        if is_right:
-            return tables
-        return tables.with_columns(rlnDetectorPixelSize=pixel_sizes_A, rlnMagnification=1e4)
+            tables = self._with_sizes_in_optics(boxes, pixel_sizes_A, is_right)
+        elif is_right:
+            tables = self
+        else:
+            tables = self.with_columns(rlnDetectorPixelSize=pixel_sizes_A, rlnMagnification=1e4)
+        if poses is not None:
+            return tables.with_poses(poses, pixel_sizes_A)
+        # Origins in Å scale with a corrected pixel size. Beside optics groups, RELION needs them.
+        in_A, in_px = self.has(ORIGINS_A[0]), self.has(ORIGINS_PX[0])
+        if (in_A and not is_right) or (in_px and not in_A and not stays_old):
+            x_A, y_A = self.origins_A(pixel_sizes_A).T
+            return tables.with_columns(rlnOriginXAngst=x_A, rlnOriginYAngst=y_A)
+        return tables
 
     def _with_sizes_in_optics(
         self, boxes: Int[np.ndarray, " count"], pixel_sizes_A: Sizes, is_right: bool

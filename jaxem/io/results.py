@@ -11,9 +11,9 @@ from jaxtyping import ArrayLike, Float, Int
 from jaxem.imaging import Poses
 from jaxem.io.cryosparc import CryosparcTables
 from jaxem.io.mrc import MrcLayout, write_stack
-from jaxem.io.particles import ImagePlaces, ParticleFile
+from jaxem.io.particles import ParticleFile
 from jaxem.io.records import write_records
-from jaxem.io.relion import ORIGINS_A, ORIGINS_PX
+from jaxem.io.stacks import ImagePlaces
 from jaxem.io.star import write_star
 
 
@@ -98,8 +98,7 @@ def write_particles(
     """
     path, tables, places, sizes_A = Path(path), source.tables, source.places, source.pixel_sizes_A
     if rows is not None:
-        tables, sizes_A = tables.take(rows), sizes_A[rows]
-        places = ImagePlaces(places.stacks, *(column[rows] for column in places[1:]))
+        tables, places, sizes_A = tables.take(rows), places.take(rows), sizes_A[rows]
     if isinstance(tables, CryosparcTables):
         paths = np.array([os.fsencode(stack.path) for stack in places.stacks])
         own = tables.with_blobs(paths[places.stack_of_image], sizes_A)
@@ -107,11 +106,9 @@ def write_particles(
             own = own.with_results(poses, sizes_A, symmetry, **columns)
         write_records(path.with_suffix(".cs"), own.fields)
     names = _names_for_relion(places, sizes_A, stack_folder or path.parent / "stacks")
-    if poses is not None:  # The old origins need not be sound.
-        tables = tables.with_columns(**{o: 0.0 for o in ORIGINS_A + ORIGINS_PX if tables.has(o)})
-    tables = tables.for_relion(places.boxes, sizes_A).with_columns(rlnImageName=names, **columns)
-    if poses is not None:
-        tables = tables.with_poses(poses, sizes_A)
+    tables = tables.with_columns(rlnImageName=names, **columns).for_relion(
+        places.boxes, sizes_A, poses
+    )
     if contrast_sign is not None:
         tables = tables.with_contrast(contrast_sign)
     write_star(path, tables.blocks)

@@ -2,32 +2,45 @@
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
+from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Real
+from numpy.dtypes import StringDType
 
+from jaxem.imaging.resampling import resampling_matrix
 from jaxem.io.mrc import MrcLayout
+from jaxem.io.relion import name_column
 
 _SECTIONS_AT_ONCE = 32
+_resampling_matrix = lru_cache(64)(resampling_matrix)
 
 
-@lru_cache(64)
-def _interpolation(stored: int, zoom: float, box: int) -> Float[np.ndarray, "box stored"]:
-    """Band-limited, along one axis, about index n // 2. It gives 0 beyond the stored pixels."""
-    old, new = np.arange(stored) - stored // 2, (np.arange(box) - box // 2) / zoom
-    frequencies = np.arange(-(stored // 2), stored // 2 + 1) / stored
-    # Above the new Nyquist frequency they would alias. The old one is listed twice.
-    weights = (np.abs(frequencies) <= zoom / 2) / (1 + (np.abs(frequencies) == 0.5)) / stored
-    to_new, to_old = (np.exp(2j * np.pi * np.outer(places, frequencies)) for places in (new, old))
-    inside = (old[0] - 0.5 <= new) & (new <= old[-1] + 0.5)
-    return np.asarray(((to_new * weights) @ to_old.conj().T).real * inside[:, None], np.float32)
+class ImagePlaces(NamedTuple):
+    """Where the images of a table's rows are."""
+
+    stacks: list[MrcLayout]
+    stack_of_image: Int[np.ndarray, " count"]
+    section_of_image: Int[np.ndarray, " count"]
+
+    @property
+    def boxes(self) -> Int[np.ndarray, " count"]:
+        return np.array([stack.shape[2] for stack in self.stacks])[self.stack_of_image]
+
+    def take(self, rows: int | slice | np.ndarray) -> "ImagePlaces":
+        return ImagePlaces(self.stacks, self.stack_of_image[rows], self.section_of_image[rows])
+
+    def names(self, paths: Iterable[Path | str]) -> np.ndarray:
+        """RELION's names for them, given a path for each stack."""
+        texts = np.array(list(map(str, paths)), StringDType())
+        return name_column(self.section_of_image, texts[self.stack_of_image])
 
 
 def regrid(
@@ -38,10 +51,10 @@ def regrid(
     if zoom == 1 and stored >= box:
         kept = slice(stored // 2 - box // 2, stored // 2 - box // 2 + box)
         return images[:, kept, kept]
-    matrix = _interpolation(stored, zoom, box)
+    matrix = _resampling_matrix(stored, box, 1 / zoom)
     with np.errstate(all="ignore"):  # An image that is not finite stays so, and is left out later.
         means = images.mean(axis=(1, 2), dtype=float, keepdims=True).astype(np.float32)
-        return matrix @ (images - means) @ matrix.T + means
+        return matrix.T @ (images - means) @ matrix + means
 
 
 class LazyImages:
@@ -51,19 +64,10 @@ class LazyImages:
     their axes in another order, are first unpacked into a temporary file that has no name.
     """
 
-    def __init__(
-        self,
-        stacks: Sequence[MrcLayout],
-        stack_of_image: Int[np.ndarray, " count"],
-        section_of_image: Int[np.ndarray, " count"],
-        zooms: Float[np.ndarray, " count"],
-        box: int,
-    ) -> None:
-        self.stacks, self.zooms = stacks, zooms
-        self.stack_of_image, self.section_of_image = stack_of_image, section_of_image
-        self.shape = (len(stack_of_image), box, box)
+    def __init__(self, places: ImagePlaces, zooms: Float[np.ndarray, " count"], box: int) -> None:
+        self.places, self.zooms, self.shape = places, zooms, (len(zooms), box, box)
         self._scratch: IO[bytes] | None = None
-        self._offsets = [s.offset_bytes if s.is_plain else self._unpack(s) for s in stacks]
+        self._offsets = [s.offset_bytes if s.is_plain else self._unpack(s) for s in places.stacks]
 
     def _unpack(self, stack: MrcLayout) -> int:
         if self._scratch is None:
@@ -76,7 +80,7 @@ class LazyImages:
 
     def _read(self, number: int, runs: Iterable[list[int]]) -> Iterator[Real[np.ndarray, "_ y x"]]:
         """A memory map would hold the GIL while it waits, and crash if the file were cut."""
-        stack = self.stacks[number]
+        stack = self.places.stacks[number]
         size = stack.shape[1] * stack.shape[2] * stack.dtype.itemsize
         scratch = None if stack.is_plain else self._scratch
         try:
@@ -95,15 +99,17 @@ class LazyImages:
             ) from None
 
     def __getitem__(self, indices: int | slice | np.ndarray) -> Float[np.ndarray, "... y x"]:
-        chosen = [own[indices] for own in (self.stack_of_image, self.section_of_image, self.zooms)]
-        places = np.lexsort((np.ravel(chosen[1]), np.ravel(chosen[0])))
-        stack, section, zooms = (np.ravel(values)[places] for values in chosen)
-        images = np.empty((len(places), *self.shape[1:]), np.float32)
+        _, stack, section = self.places.take(indices)
+        shape, order = np.shape(stack), np.lexsort((np.ravel(section), np.ravel(stack)))
+        stack, section, zooms = (
+            np.ravel(own)[order] for own in (stack, section, self.zooms[indices])
+        )
+        images = np.empty((len(order), *self.shape[1:]), np.float32)
         for number, group in groupby(_runs(stack, section, zooms), itemgetter(0)):
             runs = list(group)
             for (_, _, count, start), part in zip(runs, self._read(number, runs), strict=True):
-                images[places[start : start + count]] = regrid(part, zooms[start], self.shape[1])
-        return images.reshape(*np.shape(chosen[0]), *self.shape[1:])
+                images[order[start : start + count]] = regrid(part, zooms[start], self.shape[1])
+        return images.reshape(*shape, *self.shape[1:])
 
 
 def _runs(

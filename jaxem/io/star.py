@@ -85,8 +85,9 @@ def read_star(path: Path | str) -> dict[str, Table]:
         return _blocks(filter(None, chain.from_iterable(parts)))
 
 
-def _quoted(text: str) -> str:
-    for quote in "\"'":
+def in_quotes(text: str, quotes: str = "\"'") -> str:
+    """In the first of these that the text would not end early."""
+    for quote in quotes:
         if not re.search(rf"{quote}\s|[\r\n]", text):
             return quote + text + quote
     raise ValueError(f"A STAR file cannot hold the text {text!r}. Change that name.")
@@ -99,7 +100,7 @@ def _values(column: np.ndarray) -> list:
     if column.dtype.kind == "T" and all(values) and _NUMERALS.fullmatch("".join(values)):
         return values
     # Texts repeat a lot, so each is examined once.
-    quoted = {text: _quoted(text) for text in set(values) if _NEEDS_QUOTES.match(str(text))}
+    quoted = {text: in_quotes(text) for text in set(values) if _NEEDS_QUOTES.match(str(text))}
     return [quoted.get(text, text) for text in values] if quoted else values
 
 

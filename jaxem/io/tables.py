@@ -105,11 +105,11 @@ class Tables:
         """RELION writes a table of one row as label-value pairs."""
         return {label: np.atleast_1d(column) for label, column in self.blocks.get(name, {}).items()}
 
-    @property
+    @cached_property
     def rows(self) -> Table:
         return self._table(self.block_name)
 
-    @property
+    @cached_property
     def optics(self) -> Table:
         return self._table("optics")
 

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Real
 from scipy import fft
 
+from jaxem.imaging.resampling import resampling_matrix
 from jaxem.maps import Atoms, dose_filter
 from jaxem.simulate.volumes import checked_box, diameter_px, form_factor_frequencies, render_atoms
 
@@ -97,13 +98,6 @@ def template_from_atoms(
     return _checked_template(volume)
 
 
-def _resampling_matrix(old: int, new: int, step: float) -> Float[np.ndarray, "old new"]:
-    """Sinc interpolation at `step` old pixels apart, cut at the lower of the two Nyquist limits."""
-    distance = (np.arange(old) - old // 2)[:, None] - step * (np.arange(new) - new // 2)
-    band = min(1, 1 / step)
-    return (band * np.sinc(band * distance)).astype(np.float32)
-
-
 def template_from_map(
     volume: Real[np.ndarray, "z y x"],
     map_pixel_size_A: float,
@@ -128,7 +122,7 @@ def template_from_map(
     volume = np.asarray(volume, np.float32)
     volume = volume - np.median(np.concatenate([volume.take([0, -1], n).ravel() for n in range(3)]))
     for size in volume.shape:  # Each product moves its axis from first to last.
-        volume = np.tensordot(volume, _resampling_matrix(size, box, step), (0, 0))
+        volume = np.tensordot(volume, resampling_matrix(size, box, float(step)), (0, 0))
     if b_factor_A2 or dose_e_per_A2:
         k2 = fft.fftfreq(box, pixel_size_A).astype(np.float32) ** 2
         k = np.sqrt(k2[:, None, None] + k2[:, None] + k2[: box // 2 + 1])

@@ -30,7 +30,7 @@ def merit(classified, folder):
     from jaxem.io import read_particles
 
     def places(source):
-        images = source.particles.images
+        images = source.places
         stacks = (images.stacks[stack].path.resolve() for stack in images.stack_of_image)
         return list(zip(stacks, images.section_of_image, strict=True))
 
