@@ -14,7 +14,6 @@ from jaxem.ensemble import (
     find_medoid,
     find_outliers,
     move_to_grid,
-    move_to_medoid,
     similarity_matrix,
 )
 from jaxem.maps import Frame
@@ -80,7 +79,7 @@ def test_maps_of_other_boxes_pixels_and_units_come_onto_the_medoids_grid():
         assert_docked(
             ensemble.frames[index].matrix, ensemble.shifts_A[index], index, ensemble.medoid
         )
-        assert np.corrcoef(move_to_medoid(ensemble, index, volume).ravel(), medoid)[0, 1] > 0.99
+        assert np.corrcoef(ensemble.place(index, volume).ravel(), medoid)[0, 1] > 0.99
 
 
 def test_a_coarser_grid_gets_the_molecule_and_no_aliased_noise(rng):

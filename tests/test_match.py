@@ -9,13 +9,14 @@ from scipy import ndimage
 
 from jaxem import geometry as g
 from jaxem import match as m
+from jaxem.display import silent
 from jaxem.imaging import CTF, Micrograph, evaluate_ctf
 from jaxem.match import clean_micrograph
 from jaxem.match.blocks import Blocks
 from jaxem.match.peaks import nearby_maximum
 from jaxem.match.resuming import resumable_chunks, saved_together, stamped
 from jaxem.match.tiles import choose_tiling
-from jaxem.parallel import Checkpoint, silent
+from jaxem.parallel import Checkpoint
 from jaxem.simulate import simulate_montage
 
 BOX, PIXEL_A, WIDTH_PX = 32, 2.0, 0.9

@@ -8,10 +8,10 @@ from scipy.spatial.transform import Rotation
 
 from jaxem import io
 from jaxem.cli.extraction import run_extract
-from jaxem.imaging import CTF, Micrograph
-from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
+from jaxem.imaging import CTF
+from jaxem.match import Candidates, Matches, NoisePeaks, Preview, ScoreMaps
 from jaxem.match.extraction import extract_boxes
-from jaxem.report import matching_sections, render_report
+from jaxem.report import Report, matching_sections
 
 STAR = """data_optics
 loop_
@@ -235,10 +235,12 @@ def test_saved_candidates_come_back_or_are_refused(tmp_path, rng):
     assert list(tmp_path.iterdir()) == [path]
     with np.load(path) as saved:
         arrays = dict(saved)
+    snr = "result.candidates.snr"
+    np.testing.assert_array_equal(arrays[snr], io.load_result(path).candidates.snr)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="0.npz.*Delete it"):
         io.load_matches(path)
-    for change in ({"version": 1}, {"snr": found.snr[:2]}, {"snr": found.snr.astype(object)}):
+    for change in ({"version": 0}, {snr: found.snr[:2]}, {snr: found.snr.astype(object)}):
         np.savez(path, **arrays | change)
         with pytest.raises(ValueError, match="0.npz.*Delete it"):
             io.load_matches(path)
@@ -348,9 +350,9 @@ def test_extraction_refuses_odd_boxes_and_stray_coordinates(save, tmp_path):
 def test_report_draws_any_number_of_candidates_and_keeps_names_as_text(rng, count):
     found, name = candidates(rng, count), r"<b>$\oops$ 显微.mrc"
     found = found._replace(detected=found.snr > 8.99)
-    example = name, Micrograph(rng.normal(size=(70, 1901)), 2.0, SECOND_CTF), found
-    sections = matching_sections([example], found, lambda snr: np.exp(40 - snr**2), 7.0, 20.0)
-    assert r"&lt;b&gt;$\oops$ 显微.mrc" in render_report("", {}, sections)
+    example = name, Preview.of(rng.normal(size=(70, 1901)), 20.0), found
+    sections = matching_sections([example], found, lambda snr: np.exp(40 - snr**2), 7.0)
+    assert r"&lt;b&gt;$\oops$ 显微.mrc" in Report("", {}, sections).html()
     circles = sections[0].figure.axes[0].collections[0]
     np.testing.assert_array_equal(circles.get_offsets(), found.positions_px[found.detected])
     levels, above = sections[1].figure.axes[0].lines[0].get_data()

@@ -12,7 +12,6 @@ from jaxem import abinitio as a
 from jaxem.geometry import point_group
 from jaxem.imaging import Batch, Particles
 from jaxem.maps import docked_correlation, fourier_correlation, resolution_A
-from jaxem.report import verdict_facts
 from jaxem.simulate import phantom, simulate_particles
 
 BOX, PIXEL_A, DIAMETER_A, COUNT = 32, 6.5, 160.0, 1000
@@ -31,7 +30,7 @@ def test_pure_noise_has_no_resolution_though_its_half_maps_agree(rng):
     assert result.reconstruction.resolution_A() < 25
     assert result.resolution_A is None
     assert result.verdicts[0].shared_A == a.shared_limit_A(problem.schedule)
-    assert "no structure" in verdict_facts({1: result.verdicts[0]}, 13.9)["Verdict"]
+    assert "no structure" in result.facts()["Verdict"]
 
 
 @pytest.mark.parametrize("snr", [0.004, 0.3])

@@ -13,8 +13,9 @@ from jaxem.abinitio.classes import (
 )
 from jaxem.abinitio.continuation import Earlier
 from jaxem.abinitio.driver import abinitio, solve
+from jaxem.abinitio.findings import verdict_facts, views_missing
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
-from jaxem.abinitio.iteration import Info, step
+from jaxem.abinitio.iteration import Callback, Info, step
 from jaxem.abinitio.problem import MAX_STATES, Problem, check_states, prepare_problem
 from jaxem.abinitio.reconstruction import (
     GOLD_STANDARD,
@@ -39,7 +40,7 @@ from jaxem.abinitio.schedules import (
     shared_limit_A,
 )
 from jaxem.abinitio.search import search_globally
-from jaxem.abinitio.stage import Schedule, Stage
+from jaxem.abinitio.stage import OwnRegulariser, OwnSearch, Schedule, Stage
 from jaxem.abinitio.state import State, init
 from jaxem.abinitio.transitions import begin_stage, extend, impose_symmetry, split_states, twin
 from jaxem.abinitio.verdict import Verdict, judge_states
@@ -50,8 +51,11 @@ __all__ = [
     "MAX_STATES",
     "SCHEDULES",
     "AbInitioResult",
+    "Callback",
     "Earlier",
     "Info",
+    "OwnRegulariser",
+    "OwnSearch",
     "Problem",
     "Reconstruction",
     "Reference",
@@ -92,6 +96,8 @@ __all__ = [
     "step",
     "trusted",
     "twin",
+    "verdict_facts",
     "view_colours",
     "view_coverage",
+    "views_missing",
 ]

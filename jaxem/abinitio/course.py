@@ -7,16 +7,17 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxem.abinitio.classes import averages_as_particles, member_poses
-from jaxem.abinitio.iteration import Info, step
+from jaxem.abinitio.iteration import Callback, Info, step
 from jaxem.abinitio.problem import Problem
 from jaxem.abinitio.progress import progress_marks
 from jaxem.abinitio.source import Source
 from jaxem.abinitio.stage import Schedule
 from jaxem.abinitio.state import State, init
 from jaxem.abinitio.transitions import begin_stage, impose_symmetry, split_states, twin
+from jaxem.display import Progress
 from jaxem.geometry import point_group, random_rotations
 from jaxem.imaging import Poses
-from jaxem.parallel import Checkpoint, Order, Progress, from_first_host, iterate
+from jaxem.parallel import Checkpoint, Order, from_first_host, iterate
 
 _SETTLED_FRACTION = 0.9
 
@@ -39,12 +40,13 @@ class Course:
         seed: int,
         progress: Progress,
         checkpoint: Checkpoint,
+        callback: Callback | None,
     ) -> None:
         particles = problem.source.particles
         self.schedule, self.seed, self.checkpoint = schedule, seed, checkpoint
         self.key, self.group = jax.random.key(seed), point_group(problem.symmetry)
         self.marks = progress_marks(schedule, particles.count)
-        self.progress, self.done = progress, 0.0
+        self.progress, self.done, self.callback = progress, 0.0, callback
         self.order = Order(
             particles,
             np.random.default_rng(seed).permutation(particles.count),
@@ -85,6 +87,7 @@ class Course:
     ) -> tuple[State, Float[np.ndarray, "iterations diagnostics"]]:
         stage, first = self.schedule[number], len(self.history)
         task = f"Stage {number + 1} of {len(self.schedule)}"
+        callback = self.callback
         return iterate(
             step,
             self.key,
@@ -95,6 +98,7 @@ class Course:
             settled=_settled if stage.stop_when_settled else None,
             checkpoint=self.checkpoint.part(f"{name}{number + 1}"),
             report=lambda iteration: self.progress(task, self.marks[number][iteration]),
+            watch=callback and (lambda state, info: callback(state, Info(*info), stage)),
         )
 
     def poses_from_classes(self, source: Source, stages: int) -> Poses | None:

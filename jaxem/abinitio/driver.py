@@ -5,17 +5,19 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike, Real
 
 from jaxem.abinitio.continuation import Earlier, continued_schedule, continued_state
 from jaxem.abinitio.course import Course
-from jaxem.abinitio.iteration import Info
+from jaxem.abinitio.iteration import Callback, Info
 from jaxem.abinitio.problem import Problem, prepare_problem
 from jaxem.abinitio.reconstruction import reconstruct_states
 from jaxem.abinitio.result import AbInitioResult
 from jaxem.abinitio.schedules import shared_limit_A
 from jaxem.abinitio.verdict import Verdict, judge_states
-from jaxem.imaging import Particles
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, progress_between, silent
+from jaxem.display import Progress, progress_between, show_progress
+from jaxem.imaging import CTF, Particles
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint
 
 
 def _solve_once(
@@ -24,11 +26,12 @@ def _solve_once(
     earlier: Earlier | None,
     progress: Progress,
     checkpoint: Checkpoint,
+    callback: Callback | None,
     shared_A: float = np.inf,
 ) -> AbInitioResult:
     source = problem.source
     schedule = continued_schedule(problem, earlier) if earlier else problem.schedule
-    course = Course(problem, schedule, seed, progress, checkpoint)
+    course = Course(problem, schedule, seed, progress, checkpoint, callback)
     first = sum(stage.on_averages for stage in schedule)
     if earlier:
         state = continued_state(course.key, problem, earlier, schedule[0])
@@ -70,15 +73,26 @@ def _solve_once(
 
 
 def _look_again(
-    problem: Problem, seed: int, failed: AbInitioResult, progress: Progress, checkpoint: Checkpoint
+    problem: Problem,
+    seed: int,
+    failed: AbInitioResult,
+    progress: Progress,
+    checkpoint: Checkpoint,
+    callback: Callback | None,
 ) -> AbInitioResult:
     again = problem._replace(schedule=problem.second_look)
     if again.schedule[-1].states > len(failed.verdicts):
         # Particles among much junk gather in one state, but it takes others to draw the junk off.
-        return _solve_once(again, seed, None, progress, checkpoint).without_last_state()
+        return _solve_once(again, seed, None, progress, checkpoint, callback).without_last_state()
     # Noise finds its old poses again, so what the first run shared still counts as shared.
     result = _solve_once(
-        again, seed, failed.as_earlier(), progress, checkpoint, failed.verdicts[0].shared_A
+        again,
+        seed,
+        failed.as_earlier(),
+        progress,
+        checkpoint,
+        callback,
+        failed.verdicts[0].shared_A,
     )
     # The second start was symmetric already, so only the first run tested the symmetry.
     correlation = failed.verdicts[0].symmetry_correlation
@@ -93,40 +107,48 @@ def solve(
     problem: Problem,
     seed: int = 0,
     earlier: Earlier | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
+    callback: Callback | None = None,
 ) -> AbInitioResult:
     """One run, from a random start or from an `earlier` run on some of the particles."""
     checkpoint = checkpoint.part(f"seed{seed}" + "-continued" * bool(earlier))
-    result = _solve_once(problem, seed, earlier, progress, checkpoint)
-    if result.resolution_A or not problem.second_look:
-        return result
-    again = _look_again(
-        problem,
-        seed,
-        result,
-        lambda task, done: progress(f"No structure yet. {task}", done),
-        checkpoint.part("again"),
-    )
+    with show_progress(progress) as shown:
+        result = _solve_once(problem, seed, earlier, shown, checkpoint, callback)
+        if result.resolution_A or not problem.second_look:
+            return result
+        again = _look_again(
+            problem,
+            seed,
+            result,
+            lambda task, done: shown(f"No structure yet. {task}", done),
+            checkpoint.part("again"),
+            callback,
+        )
     return again if again.resolution_A else result
 
 
 def abinitio(
-    particles: Particles,
+    particles: Particles | Real[ArrayLike, "count box box"],
     diameter_A: float,
     *,
+    pixel_size_A: float | None = None,
+    ctf: CTF | None = None,
     seed: int = 0,
     earlier: Earlier | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
+    callback: Callback | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
     **choices: Any,
 ) -> AbInitioResult:
     """Find maps and every particle's pose, given only the molecule's longest dimension.
 
-    The `choices` are those of `prepare_problem`: `symmetry`, `states`, `mode`, `schedule` and more.
+    An array of images needs `pixel_size_A`, and `ctf` unless it has none. The `choices` are those
+    of `prepare_problem`: `symmetry`, `states`, `mode`, `schedule`, `classes` and more.
     A map's hand is arbitrary, and so is its orientation, apart from the axes of `symmetry`.
     """
-    progress("Reading particles", 0.0)
-    return solve(
-        prepare_problem(particles, diameter_A, **choices), seed, earlier, progress, checkpoint
-    )
+    particles = Particles.of(particles, pixel_size_A, ctf)
+    with show_progress(progress) as shown:
+        shown("Reading particles", 0.0)
+        problem = prepare_problem(particles, diameter_A, **choices)
+        return solve(problem, seed, earlier, shown, checkpoint, callback)

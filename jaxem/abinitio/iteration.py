@@ -1,5 +1,6 @@
 """One iteration: match a batch against the map, and fold it into the next map."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -35,6 +36,10 @@ class Info(NamedTuple):
     """The mean weight."""
     log_likelihood: Float[Array, ""]
     """Per particle, at its pose and within the limit, if the noise had the residuals' spectrum."""
+
+
+Callback = Callable[[State, Info, Stage], object]
+"""Called after every iteration, with NumPy copies of the state and the diagnostics."""
 
 
 def _candidates(

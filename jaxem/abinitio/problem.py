@@ -15,9 +15,12 @@ from jaxem.imaging import Classes, Particles
 from jaxem.parallel import MIN_PARTICLES, Contrast, check_enough, contrast_sign, first_usable
 
 MAX_STATES = 12
+"""The most maps in one run."""
 
 
 class Problem(NamedTuple):
+    """What `prepare_problem` makes, and `solve` takes."""
+
     source: Source
     symmetry: str
     schedule: Schedule
@@ -65,6 +68,9 @@ def prepare_problem(
     `classes` steer the search as far as the schedule asks. `states`, `mode` and `nsample` go to a
     named schedule.
     """
+    particles = Particles.of(particles, None, None)
+    if classes is not None and not isinstance(classes, Classes):
+        raise TypeError("Expected classes=classify(…).classes. For several maps, give states=.")
     symmetric, diameter_A = len(point_group(symmetry)) > 1, float(diameter_A)
     particles.check_diameter(diameter_A)
     if classes and (len(classes.labels) != particles.count or not classes.counts.any()):

@@ -7,12 +7,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from jaxem.abinitio.insertion import insert_particles, spread_over_mates
 from jaxem.abinitio.views import view_colours
+from jaxem.display import (
+    Progress,
+    Tile,
+    displayed,
+    progress_between,
+    projection_tiles,
+    show_progress,
+    silent,
+)
 from jaxem.geometry import point_group
-from jaxem.imaging import Particles, Poses, fast_box, fourier_crop
+from jaxem.imaging import CTF, Particles, Poses, fast_box, fourier_crop
 from jaxem.maps import (
     Sums,
     cross_power,
@@ -31,20 +40,18 @@ from jaxem.parallel import (
     NO_CHECKPOINT,
     Checkpoint,
     Contrast,
-    Progress,
     contrast_sign,
     device_memory_bytes,
     from_first_host,
     least_on_any_host,
     prepared,
-    progress_between,
-    silent,
     sum_particles,
     typical_deviation,
     usable_images,
 )
 
 GOLD_STANDARD = 0.143
+"""The FSC of independent half maps at which the resolution is read."""
 _PEAK_BYTES_PER_VOXEL = 400
 # Times the box, this many slices fill Fourier space. Fewer particles are repeated at their mates.
 _SLICES_PER_PIXEL = 60
@@ -53,6 +60,7 @@ _OUTLIER_DEVIATIONS = 2.0
 _VIEW_SHELLS = 22
 
 
+@displayed
 class Reconstruction(NamedTuple):
     """Maps on the input's box and pixel size, with protein white and the corners cleared."""
 
@@ -85,6 +93,16 @@ class Reconstruction(NamedTuple):
         """Where the half maps' FSC, or `cross_view_fsc`, falls under the threshold."""
         curve = self.cross_view_fsc if across_views else self.fsc
         return float(jax.jit(resolution_A)(curve, self.field_A, threshold))
+
+    def facts(self) -> dict[str, str]:
+        """The resolution in words, with what it rests on."""
+        return {
+            "Resolution": f"{self.resolution_A():.1f} Å at half-map FSC = {GOLD_STANDARD}, if the "
+            f"half sets were aligned apart; band limit {self.band_limit_A:.1f} Å"
+        }
+
+    def tiles(self) -> list[Tile]:
+        return projection_tiles(self.volume)
 
 
 def _insert_at_mates(
@@ -166,19 +184,19 @@ def reconstruct_states(
     `across_views` adds the `cross_view_fsc`. `usable` spares the pass of `usable_images`.
     """
     group, count, field_A = point_group(symmetry), particles.count, float(particles.field_A)
-    poses = Poses(*(np.asarray(field, np.float32) for field in poses))
-    if poses.rotations.shape != (count, 3, 3) or poses.origins_A.shape != (count, 2):
-        raise ValueError(f"Expected rotations [{count}, 3, 3] and origins [{count}, 2].")
+    poses = Poses(*poses).checked(count)
     if np.ptp(poses.rotations[:, 2], axis=0).max() < 1e-4:
         raise ValueError(
             "All particles have the same viewing direction, so these are not 3D poses. "
-            "Find the poses with `jaxem abinitio`."
+            "Find the poses with abinitio."
         )
     halves = particles.half_sets(halves)
     if usable is None:
         usable = usable_images(
             particles, checkpoint.part("usable"), progress_between(progress, 0, 0)
         )
+    if weights is not None and np.shape(weights) != (count,):
+        raise ValueError(f"Expected weights [{count}], not {np.shape(weights)}.")
     weights = np.float32(usable) * np.asarray(1 if weights is None else weights, np.float32)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("Weights must be finite, and not negative.")
@@ -230,6 +248,22 @@ def reconstruct_states(
     return reconstructions
 
 
-def reconstruct(particles: Particles, poses: Poses, **options: Any) -> Reconstruction:
-    """One map of all the particles. The options are those of `reconstruct_states`."""
-    return reconstruct_states(particles, poses, np.zeros(particles.count, int), 1, **options)[0]
+def reconstruct(
+    particles: Particles | Real[ArrayLike, "count box box"],
+    poses: Poses,
+    *,
+    pixel_size_A: float | None = None,
+    ctf: CTF | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Reconstruction:
+    """One map of all the particles. The options are those of `reconstruct_states`.
+
+    An array of images needs `pixel_size_A`, and `ctf` unless it has none.
+    """
+    particles = Particles.of(particles, pixel_size_A, ctf)
+    if not isinstance(poses, tuple):
+        raise TypeError(f"Expected Poses(rotations, origins_A), not {type(poses).__name__}.")
+    with show_progress(progress) as shown:
+        labels = np.zeros(particles.count, int)
+        return reconstruct_states(particles, poses, labels, 1, progress=shown, **options)[0]

@@ -24,6 +24,8 @@ from jaxem.parallel import along_stage, nearest_limit_shell
 
 
 class Reference(NamedTuple):
+    """What one iteration matches particles against."""
+
     volumes: Float[Array, "states box box box"]
     spectra: Complex[Array, "states grid grid half"]
     """Each volume's `oversampled_spectrum`."""
@@ -66,6 +68,11 @@ def make_reference(state: State, stage: Stage, half: Int[ArrayLike, ""] | None =
                 volume = flatten_solvent(volume, mask)
             case "icm":
                 volume = icm(even, odd)
+            case own_rule if callable(own_rule):
+                if (volume := own_rule(even, odd, fsc)).shape != even.shape:
+                    raise ValueError(
+                        f"A regulariser must return a map {even.shape}, not {volume.shape}."
+                    )
             case unknown:
                 raise ValueError(f"Unknown regulariser {unknown!r}.")
         volume = jnp.where(stage.positive, jnp.maximum(volume, 0), volume)

@@ -6,12 +6,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxem.abinitio.continuation import Earlier
+from jaxem.abinitio.findings import verdict_facts
 from jaxem.abinitio.iteration import Info
 from jaxem.abinitio.reconstruction import Reconstruction
 from jaxem.abinitio.verdict import Verdict
+from jaxem.display import Tile, displayed, projection_tiles
 from jaxem.imaging import Poses
 
 
+@displayed
 class AbInitioResult(NamedTuple):
     """States are ordered by their verdict, the best first, and then from full to empty."""
 
@@ -36,6 +39,16 @@ class AbInitioResult(NamedTuple):
     def resolution_A(self) -> float | None:
         """Of the first state, or None if the run found no structure."""
         return self.verdicts[0].resolution_A
+
+    def facts(self) -> dict[str, str]:
+        """The verdicts in words. States are numbered from 1, so state 1 has the label 0."""
+        return verdict_facts(dict(enumerate(self.verdicts, 1)), self.reconstruction.band_limit_A)
+
+    def tiles(self) -> list[Tile]:
+        numbered = enumerate(self.reconstructions, 1)
+        return [
+            tile for n, maps in numbered for tile in projection_tiles(maps.volume, f"State {n}")
+        ]
 
     def as_earlier(self) -> Earlier:
         """The start for a run on a set that begins with these particles."""

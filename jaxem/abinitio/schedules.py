@@ -180,3 +180,4 @@ SCHEDULES: dict[str, Callable[..., Schedule]] = {
     "default": default_schedule,
     "paper": paper_schedule,
 }
+"""The schedules that have a name."""

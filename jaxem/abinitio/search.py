@@ -33,7 +33,7 @@ _POSTERIOR_CANDIDATES = 4
 def _views(key: PRNGKeyArray, state: State, stage: Stage) -> Float[Array, "views 3 3"]:
     """One of each pair of opposite views. Turning the grid lets posterior draws reach any view."""
     directions = sphere_grid(stage.directions)
-    if stage.search == "posterior":
+    if not stage.on_fixed_grid:
         directions = jnp.matmul(directions, random_rotations(key, 1)[0], precision="highest")
     return jax.vmap(view_along)(unique_directions(directions, state.group))
 
@@ -64,6 +64,12 @@ def _choose_directions(
         case "table":  # It couples all particles, so every device works through the whole of it.
             table = probability_table(share.gather(scores))
             return share.own(coupled_assignment(key, table, state.thresholds_deg[0]))[:, None]
+        case own if callable(own):
+            chosen = jax.vmap(own)(keys, scores)
+            if chosen.ndim != 2 or not jnp.issubdtype(chosen.dtype, jnp.integer):
+                found = f"{chosen.dtype} {list(chosen.shape[1:])}"
+                raise ValueError(f"A search must return indices [candidates], not {found}.")
+            return chosen
         case unknown:
             raise ValueError(f"Unknown search {unknown!r}.")
 
@@ -103,7 +109,7 @@ def search_globally(
     offsets_A = scan.offsets_A[jnp.take_along_axis(trials, chosen, axis=1)]
 
     draw = partial(draw_in_neighbourhood, threshold_deg=state.thresholds_deg[1])
-    draw_angle = None if stage.search == "posterior" else draw
+    draw_angle = draw if stage.on_fixed_grid else None
     turns = orient_particles(
         particle_keys(angle_key, indices), scan, expanded, matched, chosen, offsets_A, draw_angle
     )

@@ -9,18 +9,17 @@ from jaxtyping import Bool, Int
 
 from jaxem.abinitio.classes import balanced_samples
 from jaxem.abinitio.stage import Stage
+from jaxem.display import Progress, silent
 from jaxem.imaging import Batch, Classes, Particles, Scale
 from jaxem.parallel import (
     NO_CHECKPOINT,
     Checkpoint,
     Order,
-    Progress,
     batches,
     cycle,
     cycle_by_half,
     prepared,
     read_together,
-    silent,
     usable_images,
 )
 

@@ -1,14 +1,24 @@
 """One row of a schedule."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import equinox as eqx
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxem.imaging import Polish
 from jaxem.parallel import EVERY_PARTICLE
 
-Search = Literal["posterior", "hill_climbing", "table", "local"]
-Regulariser = Literal["none", "ml", "icm"]
+OwnSearch = Callable[[PRNGKeyArray, Float[Array, " choices"]], Int[Array, " candidates"]]
+"""From one particle's log-likelihood in every direction and state to those worth a closer look."""
+OwnRegulariser = Callable[
+    [Float[Array, "box box box"], Float[Array, "box box box"], Float[Array, " shells"]],
+    Float[Array, "box box box"],
+]
+"""From the two masked half maps and their FSC to the reference."""
+
+Search = Literal["posterior", "hill_climbing", "table", "local"] | OwnSearch
+Regulariser = Literal["none", "ml", "icm"] | OwnRegulariser
 
 
 class Stage(eqx.Module):
@@ -25,8 +35,12 @@ class Stage(eqx.Module):
     box: int = eqx.field(static=True)
     """The size that images are downscaled to."""
     search: Search = eqx.field(static=True)
-    """Directions are drawn from their posterior, by section 2.5, by section 2.4, or are kept."""
+    """Directions are drawn from their posterior, by section 2.5, by section 2.4, or are kept.
+
+    It may also be an `OwnSearch`.
+    """
     regulariser: Regulariser = eqx.field(static=True)
+    """The plain mean of the half maps, equation 5, ICM, or an `OwnRegulariser`."""
     directions: int = eqx.field(static=True, default=0)
     """Over the whole sphere, before symmetry."""
     rings: int = eqx.field(static=True, default=0)
@@ -74,5 +88,11 @@ class Stage(eqx.Module):
     stop_when_settled: bool = False
     """End once 90% of a sample keep their direction."""
 
+    @property
+    def on_fixed_grid(self) -> bool:
+        """The paper's searches keep one grid, and draw the in-plane angle as in section 2.3."""
+        return self.search in ("hill_climbing", "table")
+
 
 Schedule = tuple[Stage, ...]
+"""Stages in the order in which they run."""

@@ -5,7 +5,8 @@ based image classification in single-particle Cryo-EM".
 """
 
 from jaxem.classify.averages import average_classes, solve_class
-from jaxem.classify.driver import Classification, Method, check_classes, classify
+from jaxem.classify.clusters import Clusters, elbow, elbow_sharpness, kmeans, squared_distances
+from jaxem.classify.driver import Callback, Method, check_classes, classify
 from jaxem.classify.features import (
     Features,
     amplitude_features,
@@ -16,7 +17,6 @@ from jaxem.classify.features import (
 )
 from jaxem.classify.invariants import Assignment, Invariants, cluster_invariants
 from jaxem.classify.iteration import Info, step
-from jaxem.classify.kmeans import Clusters, elbow, elbow_sharpness, kmeans, squared_distances
 from jaxem.classify.pca import (
     Components,
     image_components,
@@ -24,12 +24,14 @@ from jaxem.classify.pca import (
     whitened_components,
 )
 from jaxem.classify.quality import class_quality, class_resolutions_A
+from jaxem.classify.result import Classification
 from jaxem.classify.schedule import Stage, default_schedule
 from jaxem.classify.state import State, init
 from jaxem.classify.transitions import begin_stage, reseed, set_aside
 
 __all__ = [
     "Assignment",
+    "Callback",
     "Classification",
     "Clusters",
     "Components",

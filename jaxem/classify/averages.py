@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jaxem.display import Progress, silent
 from jaxem.geometry import Scalar
 from jaxem.imaging import Classes, Particles, Poses, Scale
 from jaxem.maps import (
@@ -25,14 +26,12 @@ from jaxem.parallel import (
     NO_CHECKPOINT,
     Checkpoint,
     Contrast,
-    Progress,
     contrast_sign,
     first_usable,
     fold_particles,
     from_first_host,
     map_batches,
     prepared,
-    silent,
     sum_particles,
 )
 

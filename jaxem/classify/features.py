@@ -10,6 +10,7 @@ from jaxem.imaging import angular_correlation, angular_harmonics, polar_nudft
 from jaxem.maps import flatten_solvent, particle_mask
 
 Features = Literal["harmonic", "amplitude"]
+"""Which invariants: `harmonic_features` or `amplitude_features`."""
 
 
 def masked_nudft(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float, Int
 
+from jaxem.classify.clusters import elbow, kmeans, squared_distances
 from jaxem.classify.features import (
     Features,
     amplitude_features,
@@ -15,8 +16,8 @@ from jaxem.classify.features import (
     harmonic_features,
     masked_nudft,
 )
-from jaxem.classify.kmeans import elbow, kmeans, squared_distances
 from jaxem.classify.pca import Components, image_components, whitened_components
+from jaxem.display import Progress, silent
 from jaxem.imaging import (
     CTF,
     Particles,
@@ -31,14 +32,12 @@ from jaxem.imaging import (
 from jaxem.parallel import (
     NO_CHECKPOINT,
     Checkpoint,
-    Progress,
     collect_rows,
     images_per_transfer,
     map_batches,
     map_rows,
     prepared,
     share_among_hosts,
-    silent,
 )
 
 _ELBOW_CHOICES = 28
@@ -67,6 +66,8 @@ class Invariants(eqx.Module):
 
 
 class Assignment(NamedTuple):
+    """Each particle's class by its invariants, and its angle within that class."""
+
     labels: Int[np.ndarray, " count"]
     angles_deg: Float[np.ndarray, " count"]
     """RELION's ψ, from the class's mean to the image."""

@@ -5,24 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from jaxem.classify import Classification, Invariants, check_classes, classify, elbow_sharpness
+from jaxem.classify import Classification, Invariants, check_classes, classify
 from jaxem.cli.particles import hand_back, open_particles, record_reading
-from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, record_particles, start_run
+from jaxem.cli.run import Run, command_progress, record_particles, start_run
 from jaxem.io import in_stored_box, particle_files, rows_in_classes, write_mrc
 from jaxem.parallel import contrast_sign
 from jaxem.report import classification_sections
 
-_CLEAR_ELBOW = 2.0
-
 
 def _record_classes(run: Run, result: Classification) -> None:
-    classes, sums = result.classes, result.within_sums_of_squares
+    classes = result.classes
     counts, aside = classes.counts.tolist(), classes.set_aside.tolist()
     resolutions_A = [None if np.isnan(value) else round(value, 2) for value in result.resolutions_A]
-    known_A = [value for value in resolutions_A if value]
+    confirmed = result.confirmed.tolist()
     run.results |= {
-        "resolution": min(known_A, default=None),
+        "resolution": result.resolution_A and round(result.resolution_A, 2),
+        "shared_limit": round(result.shared_A, 2),
         "frc_step": 1 / classes.field_A,
         "classes": [
             {
@@ -30,26 +28,17 @@ def _record_classes(run: Run, result: Classification) -> None:
                 "count": counts[label],
                 "set_aside": aside[label],
                 "resolution": resolutions_A[label],
+                "confirmed": confirmed[label],
                 "frc": frc.astype(float).round(3).tolist(),
             }
             for label, frc in enumerate(classes.frc)
         ],
     }
-    run.facts["Classes"] = f"{len(counts)}, of {min(counts):,} to {max(counts):,} particles"
-    if sums is not None:
-        clear = elbow_sharpness(sums).max() > _CLEAR_ELBOW
-        advice = "faint, so the images form no distinct groups. Choose --classes yourself"
-        run.facts["Elbow"] = "clear" if clear else advice
-    if any(aside):
-        holders = ", ".join(str(label + 1) for label in np.flatnonzero(aside))
-        run.facts["Set aside"] = f"{sum(aside):,} faint or cut-off picks, in classes {holders}"
-    if known_A:
-        run.facts["Resolution"] = (
-            f"{min(known_A):.1f} Å at best and {np.median(known_A):.1f} Å in the median, "
-            "at FRC = 0.143"
-        )
-    if result.history is not None:
-        run.facts["Aligned to"] = f"{result.history.lowpass_A[-1]:.1f} Å"
+    run.facts |= result.facts()
+    run.facts["Next"] = (
+        "Choose classes in the report, and keep them: in the output folder, run for instance "
+        "jaxem select particles.star --classes 1-5,8 --out chosen"
+    )
     run.sections += classification_sections(result)
 
 
@@ -60,7 +49,7 @@ def run_classify(particles: Path, out: Path, overwrite: bool, **options: Any) ->
     outputs = ["classes.mrcs", *particle_files(source)]
     with start_run("classify", options, source.paths, out, outputs, overwrite) as run:
         record_reading(run, source)
-        with show_progress() as progress:
+        with command_progress() as progress:
             result = classify(
                 source.particles,
                 options["diameter"],

@@ -73,3 +73,9 @@ def keep_compiled_code() -> None:
     # XLA's own caches in that folder fail the compilation when they cannot be written.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
     _mend_quietly(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]))
+
+
+def speed_up_compilation() -> None:
+    """Give this process the commands' XLA flags and cache. Call it before JAX is imported."""
+    set_xla_flags()
+    keep_compiled_code()

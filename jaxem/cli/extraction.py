@@ -6,8 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, start_run
+from jaxem.cli.run import Run, command_progress, start_run
+from jaxem.display import Progress
 from jaxem.io import (
     MAX_BOX,
     MIN_BOX,
@@ -19,7 +19,6 @@ from jaxem.io import (
     write_stack,
 )
 from jaxem.match.extraction import extract_boxes
-from jaxem.parallel import Progress
 from jaxem.report import extraction_sections
 
 _STACK, _STAR = "particles.mrcs", "particles.star"
@@ -77,7 +76,7 @@ def run_extract(
     picks = read_picks(matches, pixel_size, data_dir)
     options = {"matches": str(matches.resolve()), "box": box, "pixel_size": pixel_size}
     with start_run("extract", options, picks.paths, out, [_STACK, _STAR], overwrite) as run:
-        with show_progress() as progress:
+        with command_progress() as progress:
             shape, boxes = (picks.tables.count, box, box), _boxes(picks, box, progress)
             write_stack(run.folder / _STACK, shape, picks.pixel_size_A, boxes)
         write_extracted(run.folder / _STAR, picks, out.resolve() / _STACK, box)

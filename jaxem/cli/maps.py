@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxem.abinitio import AbInitioResult, Reconstruction, Verdict
+from jaxem.abinitio import AbInitioResult, Reconstruction, Verdict, verdict_facts, views_missing
 from jaxem.cli.run import Run, record_particles
 from jaxem.imaging import Poses
 from jaxem.io import in_stored_box, write_mrc
-from jaxem.report import convergence_section, state_sections, verdict_facts, views_missing
+from jaxem.report import convergence_section, next_steps, state_sections
 
 
 def map_files(numbers: Iterable[int] = (1,)) -> list[str]:
@@ -74,7 +74,7 @@ def record_states(
         run.facts["In no state"] = f"{stateless:,} particles, with class 0"
     if found:
         run.facts["Particles"] += f"; {kept:,} fit a structure, with a weight above 0.5"
-    run.facts |= verdict_facts(verdicts, reconstructions[0].band_limit_A)
+    run.facts |= verdict_facts(verdicts, reconstructions[0].band_limit_A) | next_steps(verdicts)
     run.sections += state_sections(reconstructions, verdicts, poses.rotations, labels, weights)
 
 

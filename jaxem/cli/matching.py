@@ -11,8 +11,7 @@ from jaxtyping import Float
 
 from jaxem import __version__
 from jaxem.cli.folder import make_request
-from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, start_run
+from jaxem.cli.run import Run, command_progress, start_run
 from jaxem.cli.templates import given, load_template, template_options
 from jaxem.imaging import CTF
 from jaxem.io import (
@@ -31,11 +30,13 @@ from jaxem.io import (
 from jaxem.match import (
     Candidates,
     Matches,
+    Preview,
     ScoreMaps,
     Search,
     Template,
     check_shape,
     clean_micrograph,
+    detection_facts,
     estimate_seconds,
     prepare_search,
     search_micrographs,
@@ -200,20 +201,14 @@ def _record(
     run.facts["Template"] = _describe(search.template, files.pixel_size_A)
     if blank:
         run.facts["Left out"] = f"{len(blank):,} blank, such as {blank[0]}"
-    run.facts["Detections"] = f"{detections:,} of {len(joined.snr):,} candidates"
-    run.facts["SNR threshold"] = f"{threshold:.2f}"
-    if detections <= len(results):
-        run.facts["If you expected more"] = (
-            "Check the pixel sizes, the defocus and its sign, the template's hand, "
-            "and that protein is dark."
-        )
+    run.facts |= detection_facts(joined, threshold, len(results))
     shown = list(found)[:: -(-len(found) // _PICTURES)]
+    previews = {n: Preview.of(files.load(n).image, search.template.radius_px) for n in shown}
     run.sections += matching_sections(
-        [(files.image_paths[index].name, files.load(index), found[index]) for index in shown],
+        [(files.image_paths[index].name, previews[index], found[index]) for index in shown],
         joined,
         lambda snr: np.sum([m.noise.expected_above(snr) for m in results.values()], axis=0),
         threshold,
-        search.template.radius_px,
     )
 
 
@@ -248,9 +243,9 @@ def run_match(
 
         def keep(index: int, matches: Matches) -> None:
             save_matches(folders[index] / _SAVED, matches, requests[index], files.pixel_size_A)
-            results[index] = matches._replace(maps=None)
+            results[index] = matches._replace(maps=None, preview=None)
 
-        with show_progress() as progress:
+        with command_progress() as progress:
             search_micrographs(
                 search,
                 files.load,

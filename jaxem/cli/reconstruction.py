@@ -10,15 +10,15 @@ from jaxem.classify import average_classes, classify
 from jaxem.cli.growth import earlier_run, image_digest
 from jaxem.cli.maps import map_files, record_abinitio, record_maps, record_states
 from jaxem.cli.particles import hand_back, open_particles, record_reading
-from jaxem.cli.progress import show_progress
 from jaxem.cli.repeats import medoid_of_repeats
-from jaxem.cli.run import start_run
+from jaxem.cli.run import command_progress, start_run
+from jaxem.display import Progress
 from jaxem.ensemble import MAX_MAPS
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes
 from jaxem.io import ParticleFile, particle_files
-from jaxem.parallel import Checkpoint, Progress
-from jaxem.report import reconstruction_sections
+from jaxem.parallel import Checkpoint
+from jaxem.report import reconstruction_sections, views_section
 
 _PROBLEM_OPTIONS = ("symmetry", "states", "mode", "schedule", "nsample", "contrast")
 # Averages that only steer a run gain nothing from more, in all or in each class.
@@ -64,7 +64,7 @@ def run_abinitio(particles: Path, out: Path, overwrite: bool, **options: Any) ->
         record_reading(run, source)
         if earlier and repeats > 1 and not earlier.converged:
             earlier = None  # New starts are likelier to succeed than a map that failed.
-        with show_progress() as progress:
+        with command_progress() as progress:
             classes = _classes(source, options, progress, run.checkpoint)
         if classes:
             run.results["classes"] = len(classes.averages)
@@ -82,7 +82,7 @@ def run_abinitio(particles: Path, out: Path, overwrite: bool, **options: Any) ->
             if earlier:
                 run.facts["Continued"] = f"from the result for {len(earlier.rows):,} particles"
                 print("Continuing", run.facts["Continued"], flush=True)
-            with show_progress() as progress:
+            with command_progress() as progress:
                 result = solve(problem, options["seed"], earlier, progress, run.checkpoint)
         if not run.writes:
             return
@@ -128,7 +128,7 @@ def run_reconstruct(particles: Path, out: Path, overwrite: bool, **options: Any)
     labels = np.where(states > 0, np.searchsorted(numbers, states), -1)
     with start_run("reconstruct", options, source.paths, out, map_files(numbers), overwrite) as run:
         record_reading(run, source)
-        with show_progress() as progress:
+        with command_progress() as progress:
             maps = reconstruct_states(
                 source.particles,
                 poses,
@@ -153,9 +153,9 @@ def run_reconstruct(particles: Path, out: Path, overwrite: bool, **options: Any)
             record_maps(run, maps, numbers, source.box)
             resolution_A, used = maps[0].resolution_A(), weights * maps[0].usable * (labels == 0)
             run.results["resolution"] = round(resolution_A, 2)
-            run.facts["Resolution"] = (
-                f"{resolution_A:.1f} Å at half-map FSC = 0.143, if the half sets were aligned "
-                f"apart; band limit {maps[0].band_limit_A:.1f} Å"
-            )
-            run.sections += reconstruction_sections(maps[0], poses.rotations, used)
+            run.facts |= maps[0].facts()
+            run.sections += [
+                *reconstruction_sections(maps[0]),
+                views_section(poses.rotations, used),
+            ]
         run.facts["Symmetry"] = options["symmetry"]

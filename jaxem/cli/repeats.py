@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxem.abinitio import AbInitioResult, Problem, solve
-from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run
+from jaxem.cli.run import Run, command_progress
+from jaxem.display import Progress, silent
 from jaxem.ensemble import (
     AGREEING,
     Ensemble,
@@ -14,7 +14,6 @@ from jaxem.ensemble import (
     group_similarity,
 )
 from jaxem.imaging import fourier_crop
-from jaxem.parallel import Progress
 from jaxem.report import ensemble_sections
 
 _COMPARED_BOX = 256  # Particles may have larger boxes than an ensemble takes.
@@ -27,7 +26,7 @@ def _numbered(progress: Progress, number: int, repeats: int) -> Progress:
 def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int) -> AbInitioResult:
     """Of the runs with the best verdict, the one most like the others. The rest are described."""
     seeds = list(range(first_seed, first_seed + repeats))
-    with show_progress() as progress:
+    with command_progress() as progress:
         results = [
             solve(problem, seed, None, _numbered(progress, number, repeats), run.checkpoint)
             for number, seed in enumerate(seeds)
@@ -47,7 +46,9 @@ def medoid_of_repeats(run: Run, problem: Problem, first_seed: int, repeats: int)
     first = results[0].reconstruction
     box = min(len(first.volume), _COMPARED_BOX)
     small = [np.asarray(fourier_crop(volume, box)) for volume in volumes]
-    ensemble = compare_maps(small, first.field_A / box, diameter_A=first.diameter_A)
+    ensemble = compare_maps(
+        small, first.field_A / box, diameter_A=first.diameter_A, progress=silent
+    )
     similarity = group_similarity(ensemble.similarity, np.array(runs))
     ranks = np.array([result.verdicts[0].rank for result in results])
     eligible = np.flatnonzero(ranks == ranks.min())

@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -32,9 +32,10 @@ from jaxem.cli.folder import (
     staging,
 )
 from jaxem.cli.hosts import check_same_request
+from jaxem.display import Progress, show_progress
 from jaxem.io import file_marks, has_checkpoint, open_checkpoint
 from jaxem.parallel import NO_CHECKPOINT, Checkpoint, from_first_host
-from jaxem.report import Section, render_report
+from jaxem.report import Report, Section
 
 
 @dataclass
@@ -57,6 +58,11 @@ class Run:
         return jax.process_index() == 0
 
 
+def command_progress() -> AbstractContextManager[Progress]:
+    """A command's progress goes with the rest of what it prints."""
+    return show_progress(log=sys.stdout)
+
+
 def record_particles(
     run: Run, usable: Bool[np.ndarray, " count"], pixel_size_A: float, contrast_sign: float
 ) -> None:
@@ -73,7 +79,7 @@ def record_particles(
     if left_out:
         run.facts["Left out"] = (
             f"{left_out:,} blank or non-finite images. RELION fails on those, "
-            "so for it keep the classes from 1 up with `jaxem select`"
+            "so for it keep the classes from 1 up with jaxem select"
         )
 
 
@@ -85,8 +91,7 @@ def _write_records(
     about = {"Options": settings, "Run": f"{seconds:.0f} s on {machines}, jaxem {version('jaxem')}"}
     if machines.warnings:
         about["Warning"] = machines.warnings[0]
-    page = render_report(f"jaxem {command}", run.facts | about, run.sections)
-    (run.folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
+    Report(f"jaxem {command}", run.facts | about, run.sections).save(run.folder / REPORT)
     summary = {
         "command": command,
         "options": options,

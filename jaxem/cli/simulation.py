@@ -9,8 +9,7 @@ import numpy as np
 
 from jaxem.abinitio import abinitio, default_schedule
 from jaxem.cli.maps import map_files, record_abinitio
-from jaxem.cli.progress import show_progress
-from jaxem.cli.run import Run, start_run
+from jaxem.cli.run import Run, command_progress, start_run
 from jaxem.cli.templates import (
     TEMPLATE_OPTIONS,
     load_template,
@@ -197,7 +196,7 @@ def run_demo(out: Path, overwrite: bool, seed: int) -> None:
         # Particles this clean need less than the whole default schedule.
         shape, *_, refine = default_schedule(particles, PHANTOM_DIAMETER_A)
         schedule = replace(shape, iterations=250), refine
-        with show_progress() as progress:
+        with command_progress() as progress:
             result = abinitio(
                 particles,
                 PHANTOM_DIAMETER_A,

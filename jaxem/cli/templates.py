@@ -1,15 +1,13 @@
 """From a command's file and options to a template."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxem.io import is_mrc, read_atoms, read_map
+from jaxem.io import read_map, read_template
 from jaxem.io.mrc import known_voxel_size_A
-from jaxem.simulate import phantom, template_from_atoms, template_from_map
+from jaxem.simulate import phantom, template_from_map
 
 TEMPLATE_OPTIONS = (
     "map_pixel_size",
@@ -52,18 +50,9 @@ def load_template(
     """The template of a map or a model, or else of the phantom. None leaves an option's default."""
     of_atoms = given(b_scale=b_scale, solvent=solvent)
     shared = given(box=box, b_factor_A2=b_factor, dose_e_per_A2=dose, voltage_kV=voltage)
-    build: Callable[..., np.ndarray]
-    if source and not is_mrc(source):
-        atoms = read_atoms(source, assembly=assembly)
-        build = partial(template_from_atoms, atoms, **of_atoms)
-    elif of_atoms:
-        raise ValueError("--b-scale and --solvent need a PDB or mmCIF model. Leave them out.")
-    elif source:
-        volume, map_pixel_size_A = read_sized_map(source, map_pixel_size, "--map-pixel-size")
-        build = partial(template_from_map, volume, map_pixel_size_A)
-    else:
-        build = partial(template_from_map, phantom(None, pixel_size_A), pixel_size_A)
-    try:
-        return build(pixel_size_A, **shared)
-    except ValueError as error:
-        raise ValueError(f"{source or 'The phantom'} at {pixel_size_A:g} Å: {error}") from None
+    if source:
+        of_file = given(map_pixel_size_A=map_pixel_size, assembly=assembly)
+        return read_template(source, pixel_size_A, **of_file, **of_atoms, **shared)
+    if of_atoms:
+        raise ValueError("The phantom is a map, and takes neither --b-scale nor --solvent.")
+    return template_from_map(phantom(None, pixel_size_A), pixel_size_A, pixel_size_A, **shared)

@@ -2,14 +2,13 @@
 
 from jaxem.ensemble.difference import difference_map
 from jaxem.ensemble.driver import (
-    AGREEING,
-    Ensemble,
     compare_maps,
     find_medoid,
     find_outliers,
     group_similarity,
 )
-from jaxem.ensemble.placement import docked_copy, move_to_grid, move_to_medoid
+from jaxem.ensemble.placement import move_to_grid
+from jaxem.ensemble.result import AGREEING, Ensemble
 from jaxem.ensemble.similarity import MAX_MAPS, Comparison, check_count, similarity_matrix
 from jaxem.ensemble.survey import Extent, check_shape, find_extent
 
@@ -23,12 +22,10 @@ __all__ = [
     "check_shape",
     "compare_maps",
     "difference_map",
-    "docked_copy",
     "find_extent",
     "find_medoid",
     "find_outliers",
     "group_similarity",
     "move_to_grid",
-    "move_to_medoid",
     "similarity_matrix",
 ]

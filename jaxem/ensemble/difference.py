@@ -33,7 +33,7 @@ def difference_map(
     if volume.shape != reference.shape:
         raise ValueError(
             f"Maps of the shapes {volume.shape} and {reference.shape} have no difference. "
-            "Put them on one grid with move_to_medoid."
+            "Put them on one grid with Ensemble.place."
         )
     shell, limit = _shells(volume.shape), max(volume.shape) * pixel_size_A / resolution_A
     passed = shell < (1 + _EDGE) * limit

@@ -1,58 +1,15 @@
 """The medoid of an ensemble of maps, and its outliers (section 2.11)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from jaxem.ensemble.similarity import Comparison, Volumes, similarity_matrix
-from jaxem.maps import Frame
-from jaxem.parallel import Progress, silent
+from jaxem.display import Progress, show_progress
+from jaxem.ensemble.result import AGREEING, Ensemble
+from jaxem.ensemble.similarity import Volumes, similarity_matrix
 
-AGREEING = 0.5
-"""The similarity from which two maps show the same structure."""
 _OUTLIER_SHARE = 2 / 3  # Of the median agreement of the maps that agree with the medoid.
-
-
-@dataclass(frozen=True)
-class Ensemble:
-    """Maps, as each relates to the most typical one."""
-
-    comparison: Comparison
-    medoid: int
-    outliers: Bool[np.ndarray, " maps"]
-
-    @property
-    def similarity(self) -> Float[np.ndarray, "maps maps"]:
-        return self.comparison.similarity
-
-    @property
-    def agreement(self) -> Float[np.ndarray, " maps"]:
-        """The similarity to the medoid, whose own is 1."""
-        return self.similarity[self.medoid]
-
-    @property
-    def has_consensus(self) -> bool:
-        """Whether any two maps agree. If not, the medoid means little."""
-        return bool(np.sum(self.agreement >= AGREEING) > 1)
-
-    @property
-    def shifts_A(self) -> Float[np.ndarray, "maps 3"]:
-        """Where the centre of the medoid's box lies in each map, as (x, y, z) from its centre."""
-        return self.comparison.shifts_A[:, self.medoid]
-
-    @property
-    def frames(self) -> list[Frame]:
-        """The medoid's axes in each map, with the centre in that map's own pixels."""
-        matrices = self.comparison.matrices[:, self.medoid]
-        centres_px = self.shifts_A / self.comparison.pixel_sizes_A[:, None]
-        return list(map(Frame, matrices.astype("f"), centres_px.astype("f")))
-
-    @property
-    def mirrored(self) -> Bool[np.ndarray, " maps"]:
-        """Which maps have the other hand than the medoid."""
-        return np.linalg.det(self.comparison.matrices[:, self.medoid]) < 0
 
 
 def find_medoid(similarity: Float[np.ndarray, "maps maps"]) -> int:
@@ -95,19 +52,20 @@ def compare_maps(
     diameter_A: float | None = None,
     resolution_A: float | None = None,
     names: Sequence[str] | None = None,
-    progress: Progress = silent,
+    progress: Progress | None = None,
 ) -> Ensemble:
     """Dock maps of any pose and hand, and find their medoid and outliers. No map is moved.
 
     The arguments are those of `similarity_matrix`.
     """
-    comparison = similarity_matrix(
-        volumes,
-        pixel_size_A,
-        diameter_A=diameter_A,
-        resolution_A=resolution_A,
-        names=names,
-        progress=progress,
-    )
+    with show_progress(progress) as shown:
+        comparison = similarity_matrix(
+            volumes,
+            pixel_size_A,
+            diameter_A=diameter_A,
+            resolution_A=resolution_A,
+            names=names,
+            progress=shown,
+        )
     medoid = find_medoid(comparison.similarity)
     return Ensemble(comparison, medoid, find_outliers(comparison.similarity, medoid))

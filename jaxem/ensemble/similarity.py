@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxem.display import Progress, silent
 from jaxem.ensemble.survey import COPY_BOX, centred_copy, find_extent
 from jaxem.imaging import shell_mean, to_fourier
+from jaxem.imaging.units import check_pixel_size
 from jaxem.maps import (
     Frame,
     dock,
@@ -20,9 +22,9 @@ from jaxem.maps import (
     move_to_frame,
     particle_mask,
 )
-from jaxem.parallel import Progress, silent
 
 MAX_MAPS = 50
+"""The most maps in one comparison."""
 _FIELD_DIAMETERS = 1.35
 _MASK_BOXES, _DOCKED_BOXES = 1.15 / _FIELD_DIAMETERS, 1.06 / _FIELD_DIAMETERS
 # In shells of the copies. Below the first, any lump of the right outline correlates.
@@ -31,7 +33,7 @@ _LAST_SHELL_LIMITS, _LEAST_SHELLS = (7, 40), 4
 # Of the power in the shells of a molecule's outline. Proteins keep about 1e-2 in the usual band.
 _POWER_FLOOR, _OUTLINE_SHELLS = 3e-4, slice(3, 6)
 
-Volumes = Sequence[Float[np.ndarray, "z y x"]] | Float[np.ndarray, "maps z y x"]
+Volumes = Sequence[Float[ArrayLike, "z y x"]] | Float[np.ndarray | Array, "maps z y x"]
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ def similarity_matrix(
     if not all(0 < A < np.inf for A in (*sizes_A, diameter_A, resolution_A) if A is not None):
         raise ValueError("Pixel sizes, the diameter and the resolution must be positive.")
     sizes_A = np.resize(sizes_A, count)
+    for size_A in sizes_A:
+        check_pixel_size(size_A)
     names = names or [f"Map {index + 1}" for index in range(count)]
 
     progress("Finding the molecules", 0.0)

@@ -8,7 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
+from jaxem.geometry.shapes import checks_shapes
+
 Scalar = Real[ArrayLike, ""]
+"""One number, which may be traced."""
 Rotation = Float[Array, "3 3"]
 
 
@@ -20,12 +23,14 @@ def compose(
         return jnp.matmul(second, first, precision="highest")
 
 
+@checks_shapes
 def inplane_rotation(psi_deg: Scalar) -> Rotation:
     """The rotation that adds `psi_deg` to a pose's in-plane angle when applied after it."""
     cos, sin = jnp.cos(jnp.deg2rad(psi_deg)), jnp.sin(jnp.deg2rad(psi_deg))
     return jnp.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
 
 
+@checks_shapes
 def euler_to_matrix(angles_deg: Float[ArrayLike, "3"]) -> Rotation:
     """The matrix (Rz(rot) Ry(tilt) Rz(psi))ᵀ of RELION's (rot, tilt, psi)."""
     rot, tilt, psi = jnp.asarray(angles_deg)
@@ -34,6 +39,7 @@ def euler_to_matrix(angles_deg: Float[ArrayLike, "3"]) -> Rotation:
     return compose(inplane_rotation(psi), compose(tilting, inplane_rotation(rot)))
 
 
+@checks_shapes
 def matrix_to_euler(rotation: Float[ArrayLike, "3 3"]) -> Float[Array, "3"]:
     """RELION's (rot, tilt, psi) in degrees, with tilt in [0, 180]. Singular at both ends."""
     x, y, z = jnp.asarray(rotation)[2]
@@ -55,6 +61,7 @@ def _quaternion_to_matrix(quaternion: Float[Array, "4"]) -> Rotation:
     )
 
 
+@checks_shapes
 def vector_to_matrix(vector_rad: Float[ArrayLike, "3"]) -> Rotation:
     """The right-handed turn about a vector by its length. Differentiable at zero."""
     vector = jnp.asarray(vector_rad)
@@ -68,6 +75,7 @@ def random_rotations(key: PRNGKeyArray, count: int) -> Float[Array, "count 3 3"]
     return jax.vmap(_quaternion_to_matrix)(jax.random.normal(key, (count, 4)))
 
 
+@checks_shapes
 def angle_between_deg(a: Float[ArrayLike, "3 3"], b: Float[ArrayLike, "3 3"]) -> Float[Array, ""]:
     """The angle of the turn that takes one rotation to the other."""
     chord = jnp.sqrt(jnp.sum(jnp.subtract(a, b) ** 2) / 8 + 1e-20)  # Keeps the gradient finite.

@@ -49,6 +49,11 @@ class Classes(NamedTuple):
         total = np.bincount(self.labels[placed], values[placed], len(self.averages))
         return total / np.maximum(self.counts, 1)
 
+    def take(self, rows: Int[np.ndarray, " kept"]) -> "Classes":
+        """The same classes, for a set of only these particles."""
+        poses = Poses(*(field[rows] for field in self.poses))
+        return self._replace(labels=self.labels[rows], poses=poses, scores=self.scores[rows])
+
     def reordered(self, order: Sequence[int] | Int[np.ndarray, " kept"]) -> "Classes":
         """The named classes, numbered in this order. Members of the others are left in no class."""
         order = np.asarray(order)

@@ -1,10 +1,12 @@
 """The contrast transfer function, with RELION's sign: protein is white."""
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Complex, Float
 
 from jaxem.geometry import Scalar
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging.fourier import frequency_axes, sin_turns, to_fourier, to_real
 from jaxem.imaging.samples import disc_samples, disc_transform
 
@@ -38,10 +40,15 @@ def electron_wavelength_A(voltage_kV: Scalar) -> Float[Array, ""]:
     return 12.2643247 / jnp.sqrt(volts * (1 + 0.978466e-6 * volts))
 
 
+@checks_shapes
 def evaluate_ctf(
     ctf: CTF, frequencies_per_A: Float[ArrayLike, "2 *points"]
 ) -> Float[Array, "*points"]:
     """sin(π λ d k² − (π/2) Cs λ³ k⁴ + phase + asin w), times the envelope, at (kx, ky)."""
+    if many := [jnp.shape(field) for field in jax.tree.leaves(ctf) if jnp.shape(field)]:
+        raise ValueError(
+            f"Expected one number in each field of the CTF, not {many[0]}. For many, use jax.vmap."
+        )
     kx, ky = jnp.asarray(frequencies_per_A)
     k2 = kx**2 + ky**2
     wavelength = electron_wavelength_A(ctf.voltage_kV)
@@ -65,6 +72,7 @@ def spectrum_and_transfer(
     return disc_transform(image), evaluate_ctf(ctf, frequencies / field_A)
 
 
+@checks_shapes
 def apply_ctf(
     image: Float[ArrayLike, "box box"], ctf: CTF, pixel_size_A: Scalar
 ) -> Float[Array, "box box"]:

@@ -115,6 +115,10 @@ def fourier_shift(
 ) -> Float[Array, "*shape"]:
     """Move the content of an image or map by (x, y[, z]) pixels, wrapping round the edges."""
     box, ndim = np.shape(values)[0], np.ndim(values)
+    if np.shape(shift_px) != (ndim,):
+        raise ValueError(
+            f"Expected a shift of {ndim} numbers, not {np.shape(shift_px)}. For many, use jax.vmap."
+        )
     moves = zip(frequency_axes(box, ndim), jnp.asarray(shift_px), strict=True)
     turns = jnp.asarray(sum(frequency * shift / box for frequency, shift in moves))
     return to_real(to_fourier(values) * phasor(-turns))

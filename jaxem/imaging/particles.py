@@ -1,5 +1,6 @@
 """The particle-set and pose types."""
 
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -7,9 +8,12 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike, Int
 
+from jaxem.display import Tile, card_html
 from jaxem.imaging.ctf import CTF, NO_CTF
+from jaxem.imaging.units import check_ctf, check_pixel_size
 
 MIN_DIAMETER_PX = 12
+_SHOWN = 8
 
 
 class Poses(NamedTuple):
@@ -19,6 +23,21 @@ class Poses(NamedTuple):
     """[count, 3, 3]"""
     origins_A: Any
     """[count, 2], as (x, y)."""
+
+    def checked(self, count: int) -> "Poses":
+        """The same poses in NumPy, if they are rotation matrices and origins of so many images."""
+        rotations, origins_A = (np.asarray(field, np.float32) for field in self)
+        if rotations.shape != (count, 3, 3) or origins_A.shape != (count, 2):
+            raise ValueError(
+                f"Expected rotations [{count}, 3, 3] and origins [{count}, 2], not "
+                f"{rotations.shape} and {origins_A.shape}. For angles, use euler_to_matrix."
+            )
+        errors = np.abs(rotations @ rotations.mT - np.eye(3, dtype="f")[None]).max(axis=(1, 2))
+        if (wrong := ~(errors < 0.02) | ~np.isfinite(origins_A).all(axis=1)).any():
+            raise ValueError(
+                f"Pose {wrong.argmax()} must be a rotation matrix with a finite origin, in Å."
+            )
+        return Poses(rotations, origins_A)
 
 
 class Particles(eqx.Module):
@@ -31,17 +50,38 @@ class Particles(eqx.Module):
     pixel_size_A: Any
 
     @classmethod
-    def from_arrays(cls, images: Any, pixel_size_A: float, ctf: CTF = NO_CTF) -> "Particles":
-        """Check the shapes, and give each image its own copy of any scalar CTF field."""
-        shape = images.shape
+    def from_arrays(
+        cls, images: Any, pixel_size_A: ArrayLike | None, ctf: CTF = NO_CTF
+    ) -> "Particles":
+        """Check shapes and units, and give each image its own copy of any scalar CTF field."""
+        shape = np.shape(images)
         if len(shape) != 3 or shape[1] != shape[2] or shape[1] % 2 or 0 in shape:
             raise ValueError(f"Expected images [count, box, box] with an even box, not {shape}.")
-        if not 0 < pixel_size_A < np.inf:
-            raise ValueError(f"The pixel size must be positive, in Å, not {pixel_size_A}.")
-        if any(np.shape(field) not in ((), shape[:1]) for field in jax.tree.leaves(ctf)):
-            raise ValueError(f"Each CTF field must be one number, or {shape[0]}: one per image.")
-        ctf = jax.tree.map(lambda field: np.broadcast_to(np.float32(field), shape[:1]), ctf)
-        return cls(images, ctf, np.float32(pixel_size_A))
+        if pixel_size_A is None:
+            raise ValueError("An array of images needs its pixel size. Give pixel_size_A, in Å.")
+        check_pixel_size(pixel_size_A)
+        check_ctf(ctf, shape[:1])
+        each = (np.broadcast_to(np.float32(getattr(ctf, f.name)), shape[:1]) for f in fields(ctf))
+        return cls(images, CTF(*each), np.asarray(pixel_size_A, np.float32)[()])
+
+    @classmethod
+    def of(cls, given: Any, pixel_size_A: ArrayLike | None, ctf: CTF | None) -> "Particles":
+        """What a driver was given, checked: `Particles`, or images with their optics."""
+        images = given
+        if isinstance(given, Particles):
+            if pixel_size_A is not None or ctf is not None:
+                raise ValueError("Particles hold their own pixel size and CTF. Leave those out.")
+            images, pixel_size_A, ctf = given.images, given.pixel_size_A, given.ctf
+        elif not hasattr(given, "shape"):
+            raise TypeError(
+                f"Expected Particles or an array [count, box, box], not {type(given).__name__}. "
+                "For a file, give jaxem.io.read_particles(path).particles."
+            )
+        if np.issubdtype(getattr(images, "dtype", float), np.complexfloating):
+            raise ValueError("Expected real images, not spectra.")
+        # Batches are cut on the host. On a device, each new size of batch would compile.
+        images = np.asarray(images) if isinstance(images, jax.Array) else images
+        return cls.from_arrays(images, pixel_size_A, NO_CTF if ctf is None else ctf)
 
     @property
     def count(self) -> int:
@@ -79,6 +119,23 @@ class Particles(eqx.Module):
                 f"it must lie between {least_A:.1f} Å and that width. "
                 "Check the diameter and the pixel size."
             )
+
+    def facts(self) -> dict[str, str]:
+        """The count, the sizes and the defocus, in words."""
+        defocus_um = 1e-4 * np.array([self.ctf.defocus_u_A, self.ctf.defocus_v_A])
+        span = f"{defocus_um.min():.2f} to {defocus_um.max():.2f} µm"
+        return {
+            "Images": f"{self.count:,} of {self.box} pixels at {float(self.pixel_size_A):g} Å",
+            "Defocus": span if defocus_um.any() else "none",
+        }
+
+    def tiles(self) -> list[Tile]:
+        """The first images, with their indices."""
+        first = np.asarray(self.images[np.arange(min(self.count, _SHOWN))], np.float32)
+        return [Tile(str(index), image) for index, image in enumerate(first)]
+
+    def _repr_html_(self) -> str:
+        return card_html("Particles", self.facts(), self.tiles())
 
 
 class Batch(NamedTuple):

@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, DTypeLike, Float, Int
 
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging.fourier import phasor
 from jaxem.imaging.samples import polar_samples
 
 _einsum = partial(jnp.einsum, precision="highest")
 
 
+@checks_shapes
 def polar_nudft(
     image: Float[ArrayLike, "box box"], rings: int, angles: int
 ) -> Complex[Array, "rings angles"]:

@@ -12,10 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Complex, Float, Inexact, Int
 
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging.fourier import rewindow, to_fourier, to_real
 from jaxem.imaging.samples import disc_samples, disc_transform
 
 OVERSAMPLING = 2
+"""How much finer a spectrum is sampled than its box needs."""
 
 
 def _correction(box: int, ndim: int) -> Float[Array, "*box"]:
@@ -91,6 +93,7 @@ def interpolate_spectrum(
     return jax.lax.complex(real, jnp.where(mated, -imag, imag))
 
 
+@checks_shapes
 def extract_slice(
     spectrum: Complex[Array, "*grid half"],
     rotation: Float[ArrayLike, "3 3"],
@@ -134,6 +137,7 @@ def complete_friedel_plane(sums: Inexact[Array, "*grid half"]) -> Inexact[Array,
     return sums.at[plane].add(jnp.flip(sums[plane]).conj())
 
 
+@checks_shapes
 def project_spectrum(
     spectrum: Complex[Array, "*grid half"], rotation: Float[ArrayLike, "3 3"]
 ) -> Float[Array, "box box"]:
@@ -150,6 +154,7 @@ def disc_image(values: Complex[Array, " points"], box: int) -> Float[Array, "box
     return to_real(complete_friedel_plane(half.at[ky + box // 2, kx].set(samples.area * values)))
 
 
+@checks_shapes
 def project(
     volume: Float[ArrayLike, "box box box"], rotation: Float[ArrayLike, "3 3"]
 ) -> Float[Array, "box box"]:
@@ -157,6 +162,7 @@ def project(
     return project_spectrum(oversampled_spectrum(volume), rotation)
 
 
+@checks_shapes
 def backproject(
     images: Float[ArrayLike, "images box box"], rotations: Float[ArrayLike, "images 3 3"]
 ) -> Float[Array, "box box box"]:

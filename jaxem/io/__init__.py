@@ -1,5 +1,6 @@
 """Files in and out. Every foreign convention is converted here."""
 
+from jaxem.io.archives import load_result, save_result
 from jaxem.io.checkpoints import (
     checkpoint_changes,
     flush_to_disk,
@@ -22,6 +23,7 @@ from jaxem.io.requests import Request, describe_changes, file_marks
 from jaxem.io.results import in_stored_box, particle_files, rows_in_classes, write_particles
 from jaxem.io.stacks import ImagePlaces, LazyImages
 from jaxem.io.star import read_star, write_star
+from jaxem.io.templates import read_template
 
 __all__ = [
     "MAX_BOX",
@@ -42,6 +44,7 @@ __all__ = [
     "in_stored_box",
     "is_mrc",
     "load_matches",
+    "load_result",
     "open_checkpoint",
     "particle_files",
     "read_atoms",
@@ -52,9 +55,11 @@ __all__ = [
     "read_particles",
     "read_picks",
     "read_star",
+    "read_template",
     "remove_checkpoint",
     "rows_in_classes",
     "save_matches",
+    "save_result",
     "write_cistem_matches",
     "write_extracted",
     "write_leopard_matches",

@@ -1,13 +1,12 @@
 """The candidates of a template search: a STAR file for users, and a file to resume from."""
 
-import json
 import shutil
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from jaxtyping import Int
 
+from jaxem.io.archives import read_archive, write_archive
 from jaxem.io.checkpoints import flush_to_disk
 from jaxem.io.micrographs import MicrographFile
 from jaxem.io.mrc import write_mrc
@@ -15,9 +14,8 @@ from jaxem.io.optics import CTF_COLUMNS
 from jaxem.io.relion import angle_columns
 from jaxem.io.requests import Request
 from jaxem.io.star import write_star
-from jaxem.match import Candidates, Matches, NoisePeaks, ScoreMaps
+from jaxem.match import Candidates, Matches, ScoreMaps
 
-_FORMAT_VERSION = 3
 _KEPT_LABELS = (
     "rlnOpticsGroup",
     *(label for label, _ in CTF_COLUMNS.values()),
@@ -86,19 +84,14 @@ def save_matches(path: Path | str, matches: Matches, request: Request, pixel_siz
 
     Each file appears whole or not at all. The .npz file comes last, and so marks the set as whole.
     """
-    path, fields = Path(path), matches.candidates._asdict()
-    fields |= {
-        "threshold": matches.threshold,
-        "noise": matches.noise,
-        "request": json.dumps(request),
-    }
+    path = Path(path)
     names, staging = [f"{name}.mrc" for name in ScoreMaps._fields], path.with_name(".unfinished")
     staging.mkdir(parents=True, exist_ok=True)
     try:
         maps = dict(zip(names, matches.maps or (), strict=False))
         for name, values in maps.items():
             write_mrc(staging / name, values, pixel_size_A)
-        np.savez(staging / path.name, version=_FORMAT_VERSION, **fields)
+        write_archive(staging / path.name, matches._replace(maps=None, preview=None), request)
         for name in (path.name, *names):
             path.with_name(name).unlink(missing_ok=True)
         for name in (*maps, path.name):
@@ -113,18 +106,12 @@ def save_matches(path: Path | str, matches: Matches, request: Request, pixel_siz
 def load_matches(path: Path | str) -> tuple[Matches, Request]:
     """What `save_matches` kept, less the maps."""
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as saved:
-            if saved["version"] != _FORMAT_VERSION:
-                raise ValueError(f"it has format {saved['version']}, not {_FORMAT_VERSION}")
-            candidates = Candidates(*(saved[name] for name in Candidates._fields))
-            for field, empty in zip(candidates, _NO_CANDIDATES, strict=True):
-                if field.shape != (candidates.snr.size, *empty.shape[1:]):
-                    raise ValueError("its arrays do not fit together")
-            noise = NoisePeaks(*saved["noise"].tolist())
-            request = dict(json.loads(str(saved["request"])))
-            return Matches(candidates, None, float(saved["threshold"]), noise), request
-    except (ValueError, TypeError, KeyError, EOFError, BadZipFile) as error:
-        raise ValueError(
-            f"{path} is not a saved search that this jaxem can read ({error}). "
-            "Delete it, and its micrograph will be searched again."
-        ) from None
+        matches, request = read_archive(Path(path))
+        if not isinstance(matches, Matches) or not isinstance(request, dict):
+            raise ValueError(f"{path} holds no search.")
+        for field, empty in zip(matches.candidates, _NO_CANDIDATES, strict=True):
+            if field.shape != (matches.candidates.snr.size, *empty.shape[1:]):
+                raise ValueError(f"The arrays of {path} do not fit together.")
+    except ValueError as error:
+        raise ValueError(f"{error} Delete it, and its micrograph will be searched again.") from None
+    return matches, request

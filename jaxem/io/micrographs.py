@@ -8,11 +8,13 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxem.imaging import CTF, Micrograph
+from jaxem.imaging.units import check_pixel_size
 from jaxem.io.ctffind import Fit, find_ctffind, read_ctffind, read_fits
+from jaxem.io.hints import python_hints
 from jaxem.io.mrc import MrcLayout, is_mrc, read_layout
 from jaxem.io.optics import ctf_columns, read_ctf
 from jaxem.io.paths import find_named_files
-from jaxem.io.tables import Tables, are_one_size, check_pixel_size, distinct, known_size_A
+from jaxem.io.tables import Tables, are_one_size, distinct, known_size_A
 
 MAX_SIDE = 16384
 
@@ -184,6 +186,7 @@ def _open_mrc(
     return tables, tables.ctf(), [layout]
 
 
+@python_hints()
 def read_micrographs(
     path: Path | str,
     *,

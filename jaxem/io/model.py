@@ -5,6 +5,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
+from jaxem.io.hints import python_hints
 from jaxem.maps import Atoms
 
 
@@ -27,6 +28,7 @@ def _first_assembly(structure: gemmi.Structure, path: Path | str) -> gemmi.Model
     return built
 
 
+@python_hints()
 def read_atoms(path: Path | str, *, assembly: bool = True) -> Atoms:
     """The atoms of a PDB or mmCIF model, less water and hydrogen, about their centroid.
 

@@ -15,10 +15,11 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Real
 from mrcfile.dtypes import HEADER_DTYPE
 
+from jaxem.imaging.units import PIXEL_SIZES_A
+
 COMPRESSORS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
-PIXEL_SIZES_A = (0.05, 200.0)
-"""Anything outside is a placeholder, or in another unit."""
 MAX_BOX = 1024
+"""The largest side of a particle or a map that is read."""
 
 _SUFFIXES = (".mrc", ".mrcs", ".map", ".ccp4")
 _HEADER_OF_ORDER = {order: HEADER_DTYPE.newbyteorder(order) for order in "<>"}
@@ -31,6 +32,7 @@ def unpacked_name(path: Path) -> Path:
 
 
 def is_mrc(path: Path) -> bool:
+    """Whether the name is that of an MRC file, compressed or not."""
     return unpacked_name(path).suffix.lower() in _SUFFIXES
 
 
@@ -161,7 +163,7 @@ def read_map(path: Path | str) -> tuple[Float[np.ndarray, "z y x"], float | None
     return layout.values(), layout.voxel_size_A
 
 
-def write_mrc(path: Path, values: Float[ArrayLike, "z y x"], pixel_size_A: float) -> None:
+def write_mrc(path: Path | str, values: Float[ArrayLike, "z y x"], pixel_size_A: float) -> None:
     """Write a map, or a stack of images if the name ends in .mrcs."""
     with mrcfile.new(path, np.asarray(values, np.float32), overwrite=True) as mrc:
         if Path(path).suffix == ".mrcs":

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxem.imaging import CTF
+from jaxem.imaging.units import looks_like_um, out_of_range
 from jaxem.io.tables import PHASE_FLIPPED, PREMULTIPLIED, Tables, kinds
 from jaxem.io.text import Table
 
@@ -26,16 +27,6 @@ OPTION_OF_LABEL = {
     "rlnSphericalAberration": "--cs",
     "rlnAmplitudeContrast": "--amplitude-contrast",
 }
-_RANGES = {
-    "defocus_u_A": (-1e6, 1e6, "in Å"),
-    "defocus_v_A": (-1e6, 1e6, "in Å"),
-    "voltage_kV": (10, 5000, "in kV"),
-    "spherical_aberration_mm": (-50, 50, "in mm"),
-    "amplitude_contrast": (0, 1, "a fraction"),
-    "b_factor_A2": (-500, 1e5, "in Å²"),
-    "scale": (-1e3, 1e3, "a factor near 1"),
-}
-_MOST_DEFOCUS_UM = 20
 
 
 def ctf_columns(ctf: CTF, count: int) -> Table:
@@ -79,8 +70,8 @@ def _checked_column(tables: Tables, field: str) -> np.ndarray:
             f"Export it with its optics, or give {OPTION_OF_LABEL[label]}."
         )
     values = tables.numbers(label, default)
-    least, most, unit = _RANGES.get(field, (-np.inf, np.inf, ""))
-    if (wrong := (values < least) | (values > most)).any():
+    wrong, unit = out_of_range(field, values)
+    if wrong.any():
         raise ValueError(
             f"{tables.path}: {tables.named(label)} is {values[wrong][0]:g} for row "
             f"{wrong.argmax() + 1}, and must be {unit}. Correct the values."
@@ -95,11 +86,9 @@ def read_ctf(tables: Tables) -> CTF:
     """
     _check_single_particles(tables)
     fields = {field: _checked_column(tables, field) for field in CTF_COLUMNS}
-    u, v, scale = np.abs(fields["defocus_u_A"]), np.abs(fields["defocus_v_A"]), fields["scale"]
-    # One of the two may pass through zero, in a file that is in focus for a phase plate.
-    small = (np.maximum(u, v) < _MOST_DEFOCUS_UM) | (min(u.max(), v.max()) < _MOST_DEFOCUS_UM)
+    small, scale = looks_like_um(fields["defocus_u_A"], fields["defocus_v_A"]), fields["scale"]
     for label, wrong, problem in [
-        ("rlnDefocusU", small & (u * v > 0), "or its mate looks like µm, and must be in Å"),
+        ("rlnDefocusU", small, "or its mate looks like µm, and must be in Å"),
         (SCALE, scale * scale[np.abs(scale).argmax()] < 0, "differs in sign from other rows"),
         (SCALE, np.atleast_1d(not scale.any()), "is 0, as in every row"),
     ]:

@@ -10,23 +10,28 @@ import numpy as np
 from jaxtyping import Float, Int
 from numpy.dtypes import StringDType
 
+from jaxem.display import Tile, displayed
 from jaxem.imaging import NO_CTF, Particles, Poses
+from jaxem.imaging.units import check_pixel_size
 from jaxem.io import cistem
 from jaxem.io.cryosparc import CryosparcTables, read_cryosparc
+from jaxem.io.hints import python_hints
 from jaxem.io.mrc import MAX_BOX, MrcLayout, is_mrc, read_layout
 from jaxem.io.optics import OPTION_OF_LABEL, read_ctf
 from jaxem.io.paths import find_named_files
 from jaxem.io.relion import ParticleTables
 from jaxem.io.stacks import ImagePlaces, LazyImages
 from jaxem.io.star import read_star
-from jaxem.io.tables import SAME_SIZE, are_one_size, check_pixel_size, distinct, known_size_A
+from jaxem.io.tables import SAME_SIZE, are_one_size, distinct, known_size_A
 from jaxem.io.text import check_rows
 
 MIN_BOX = 16
+"""The least side of a particle that is read."""
 _MAX_ZOOM = 16
 _FORMAT_SUFFIX = re.compile(r"(?<=.):mrcs?$")
 
 
+@displayed
 class ParticleFile(NamedTuple):
     """A particle set, with what is needed to hand results back."""
 
@@ -63,12 +68,21 @@ class ParticleFile(NamedTuple):
             )
         return notes
 
+    def facts(self) -> dict[str, str]:
+        """What the file holds, in words."""
+        notes = {"Input": ". ".join(self.notes)} if self.notes else {}
+        return {"File": str(self.tables.path)} | self.particles.facts() | notes
+
+    def tiles(self) -> list[Tile]:
+        return self.particles.tiles()
+
     def check_diameter(self, diameter_A: float) -> None:
         try:
             self.particles.check_diameter(diameter_A)
         except ValueError as error:
             raise ValueError(f"{self.tables.path}: {error}") from None
 
+    @python_hints()
     def poses(self, symmetry: str = "C1") -> Poses:
         """The file's poses. Given the symmetry that they were found under, on RELION's axes."""
         return self.tables.poses(self.pixel_sizes_A, symmetry)
@@ -208,6 +222,7 @@ def _with_given_optics(tables: ParticleTables, *given: float | None) -> Particle
     return tables.with_optics(**values) if tables.optics else tables.with_columns(**values)
 
 
+@python_hints()
 def read_particles(
     path: Path | str,
     pixel_size_A: float | None = None,

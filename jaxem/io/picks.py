@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxem.io.hints import python_hints
 from jaxem.io.micrographs import MicrographTables, micrograph_pixel_size_A, open_layouts
 from jaxem.io.mrc import MrcLayout
 from jaxem.io.relion import ORIGINS_A, ORIGINS_PX, ParticleTables
@@ -63,6 +64,7 @@ def _origins_px(images: _EarlierImages, pixel_size_A: float) -> Float[np.ndarray
     return images.origins_A(pixel_size_A if image_sizes_A is None else image_sizes_A) / pixel_size_A
 
 
+@python_hints()
 def read_picks(
     path: Path | str, pixel_size_A: float | None = None, data_dir: Path | None = None
 ) -> PickFile:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
-from jaxem.io.mrc import PIXEL_SIZES_A
+from jaxem.imaging.units import PIXEL_SIZES_A
 from jaxem.io.star import read_star
 from jaxem.io.text import Table
 
@@ -242,14 +242,6 @@ class Tables:
             optics[_GROUP_NAME] = np.array([f"opticsGroup{n:g}" for n in old[first[order]]])
         rest = self.with_columns(rlnOpticsGroup=np.argsort(order)[kind] + 1)
         return replace(self, blocks=rest.blocks | {"optics": optics})
-
-
-def check_pixel_size(given_A: float | None) -> None:
-    if given_A is not None and not PIXEL_SIZES_A[0] <= given_A <= PIXEL_SIZES_A[1]:
-        raise ValueError(
-            f"The pixel size must be in Å, from {PIXEL_SIZES_A[0]:g} to {PIXEL_SIZES_A[1]:g}, "
-            f"not {given_A:g}."
-        )
 
 
 def known_size_A(path: Path, pixel_size_A: float | None) -> float:

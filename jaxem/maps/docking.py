@@ -20,6 +20,7 @@ from jaxem.geometry import (
     sphere_grid,
     vector_to_matrix,
 )
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging import angular_correlation, fourier_crop
 from jaxem.maps.filters import lowpass
 from jaxem.maps.fsc import fourier_correlation
@@ -209,6 +210,7 @@ def dock(
 
 
 @jax.jit
+@checks_shapes
 def docked_correlation(
     moving: Float[ArrayLike, "box box box"],
     fixed: Float[ArrayLike, "box box box"],

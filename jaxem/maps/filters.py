@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from jaxem.geometry import Scalar
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging import frequency_radius, shell_mean, to_fourier, to_real
 
 _BUTTERWORTH_ORDER = 8
@@ -16,6 +17,7 @@ def _butterworth(
     return (1 + (shell / cutoff_shell) ** (2 * _BUTTERWORTH_ORDER)) ** -0.5
 
 
+@checks_shapes
 def lowpass(values: Float[ArrayLike, "*shape"], cutoff_shell: Scalar) -> Float[Array, "*shape"]:
     """An image or map after a Butterworth filter of order 8."""
     radius = frequency_radius(jnp.shape(values)[0], jnp.ndim(values))

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxem.geometry import Scalar
+from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging import shell_mean, to_fourier
 
 
@@ -14,6 +15,7 @@ def cross_power(
     return shell_mean((to_fourier(a) * to_fourier(b).conj()).real)
 
 
+@checks_shapes
 def fourier_correlation(
     a: Float[ArrayLike, "*shape"], b: Float[ArrayLike, "*shape"]
 ) -> Float[Array, " shells"]:
@@ -22,6 +24,7 @@ def fourier_correlation(
     return cross_power(a, b) / jnp.where(scale > 0, scale, 1)
 
 
+@checks_shapes
 def resolution_A(
     correlation: Float[ArrayLike, " shells"], field_A: Scalar, threshold: Scalar = 0.143
 ) -> Float[Array, ""]:

@@ -9,7 +9,7 @@ from jaxem.match.detection import detect, explain_away
 from jaxem.match.driver import judge_scores, match, score_lattice, search_micrograph
 from jaxem.match.estimate import estimate_seconds
 from jaxem.match.exact import Patch, Placement, exact_score
-from jaxem.match.extraction import extract_boxes
+from jaxem.match.extraction import extract_boxes, extract_particles
 from jaxem.match.extremes import GEV, false_positive_threshold, fit_gev, gev_threshold
 from jaxem.match.filtering import (
     CleanMicrograph,
@@ -24,6 +24,7 @@ from jaxem.match.local import exact_moments
 from jaxem.match.many import search_micrographs
 from jaxem.match.moments import mean_and_deviation, moment_forms, score_moments
 from jaxem.match.peaks import best_apart, local_maxima
+from jaxem.match.preview import Preview
 from jaxem.match.pvalue import (
     Gaussian,
     benjamini_hochberg,
@@ -34,7 +35,7 @@ from jaxem.match.pvalue import (
 )
 from jaxem.match.reference import correlation_map, reference_scores
 from jaxem.match.refine import peak_curvatures, refine_placement
-from jaxem.match.results import Candidates, Matches, ScoreMaps
+from jaxem.match.results import Candidates, Matches, ScoreMaps, detection_facts
 from jaxem.match.roc import ROC, roc_curve
 from jaxem.match.scores import LatticeScores
 from jaxem.match.search import Search, prepare_search
@@ -57,6 +58,7 @@ __all__ = [
     "Patch",
     "Placement",
     "PoseGrid",
+    "Preview",
     "ScoreMaps",
     "Search",
     "Template",
@@ -71,11 +73,13 @@ __all__ = [
     "compressed_scores",
     "correlation_map",
     "detect",
+    "detection_facts",
     "estimate_seconds",
     "exact_moments",
     "exact_score",
     "explain_away",
     "extract_boxes",
+    "extract_particles",
     "false_positive_threshold",
     "filter_micrograph",
     "fit_gaussian",

@@ -7,13 +7,14 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxem.display import Progress, progress_between, silent
 from jaxem.geometry import euler_to_matrix
 from jaxem.match.exact import Placement
 from jaxem.match.landscape import STEPS_TO_PEAK, Landscape
 from jaxem.match.moments import mean_and_deviation
 from jaxem.match.peaks import best_apart, local_maxima
 from jaxem.match.scores import LatticeScores
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_chunks, progress_between, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, map_chunks
 
 PEAK_RADIUS_PX = 10
 # A seed costs as much as its box has pixels. This many scores per such pixel earn one.

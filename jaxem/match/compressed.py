@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Complex, Float, Int
 
+from jaxem.display import Progress, silent
 from jaxem.geometry import Scalar
 from jaxem.imaging import phasor
 from jaxem.match.basis import TABLE_STEPS, Basis, unit_weights
@@ -22,12 +23,10 @@ from jaxem.match.whitening import plane_frequencies
 from jaxem.parallel import (
     NO_CHECKPOINT,
     Checkpoint,
-    Progress,
     batch_size,
     fetch_behind,
     map_devices,
     replicate,
-    silent,
 )
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import ArrayLike, Float, Real
 
+from jaxem.display import Progress, progress_between, show_progress, silent
 from jaxem.geometry import matrix_to_euler
-from jaxem.imaging import Micrograph
+from jaxem.imaging import CTF, Micrograph
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.compressed import compressed_scores
 from jaxem.match.detection import detect
@@ -15,13 +16,14 @@ from jaxem.match.filtering import CleanMicrograph, FilteredMicrograph, filter_mi
 from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
 from jaxem.match.moments import mean_and_deviation
+from jaxem.match.preview import Preview
 from jaxem.match.pvalue import neg_log_p_value
 from jaxem.match.reference import reference_scores
 from jaxem.match.results import Candidates, Matches, ScoreMaps
 from jaxem.match.resuming import saved_together, stamped
 from jaxem.match.scores import LatticeScores
 from jaxem.match.search import Search, prepare_search
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_chunks, progress_between, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, map_chunks
 
 FALSE_POSITIVES = 0.2
 SCORING_SHARE = 0.7
@@ -134,26 +136,34 @@ def search_micrograph(
     landscape = survey_landscape(search, filtered, shape)
     candidates = judge_scores(search, landscape, scores, false_positives, judging, checkpoint)
     score_maps = _maps(search, scores, shape, candidates) if maps else None
-    return Matches(
-        candidates, score_maps, landscape.noise.threshold(false_positives), landscape.noise
-    )
+    preview = Preview.of(micrograph.image, search.template.radius_px) if maps else None
+    threshold = landscape.noise.threshold(false_positives)
+    return Matches(candidates, score_maps, threshold, landscape.noise, preview)
 
 
 def match(
-    micrograph: Micrograph,
+    micrograph: Micrograph | Real[ArrayLike, "rows columns"],
     volume: Float[ArrayLike, "box box box"],
     *,
+    pixel_size_A: float | None = None,
+    ctf: CTF | None = None,
     false_positives: float = FALSE_POSITIVES,
-    progress: Progress = silent,
+    progress: Progress | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
     **options: Any,
 ) -> Matches:
-    """Find a map, of the same pixel size, in one micrograph. Options go to `prepare_search`."""
-    search = prepare_search(volume, micrograph, **options)
-    return search_micrograph(
-        search,
-        micrograph,
-        false_positives=false_positives,
-        progress=progress,
-        checkpoint=checkpoint,
-    )
+    """Find a map, of the same pixel size, in one micrograph whose protein is dark.
+
+    An array needs `pixel_size_A` and `ctf`. The options are those of `prepare_search`: `symmetry`,
+    `defocus_range_A` and more.
+    """
+    micrograph = Micrograph.of(micrograph, pixel_size_A, ctf)
+    with show_progress(progress) as shown:
+        shown("Preparing the template", 0.0)
+        return search_micrograph(
+            prepare_search(volume, micrograph, **options),
+            micrograph,
+            false_positives=false_positives,
+            progress=shown,
+            checkpoint=checkpoint,
+        )

@@ -1,9 +1,14 @@
 """Particle images from a micrograph, normalised as RELION's are."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Real
+
+from jaxem.imaging import Micrograph, Particles, Poses
+from jaxem.match.results import Candidates
 
 _HOT_DEVIATIONS = 6.0
 _HOT_ROUNDS = 3
@@ -54,3 +59,16 @@ def extract_boxes(
         return _normalise_background(_tame_hot_pixels(-cut))
 
     return jax.vmap(extract)(jnp.asarray(centres_px))
+
+
+def extract_particles(
+    micrograph: Micrograph, found: Candidates, box: int
+) -> tuple[Particles, Poses]:
+    """The `extract_boxes` of some candidates, such as `Matches.detections`, with their poses."""
+    if not isinstance(found, Candidates) or not len(found.snr):
+        raise ValueError("Expected one candidate or more, such as a search's .detections.")
+    centres_px, (image, pixel_size_A, ctf) = np.rint(found.positions_px), micrograph
+    images = jax.jit(extract_boxes, static_argnums=2)(image, centres_px.astype(int), box)
+    u_A, v_A = (own + found.defocus_offsets_A for own in (ctf.defocus_u_A, ctf.defocus_v_A))
+    particles = Particles.of(images, pixel_size_A, replace(ctf, defocus_u_A=u_A, defocus_v_A=v_A))
+    return particles, Poses(found.rotations, (centres_px - found.positions_px) * pixel_size_A)

@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxem.geometry import Scalar
 from jaxem.imaging import CTF, Micrograph, fast_box
+from jaxem.imaging.units import check_ctf, check_pixel_size
 from jaxem.match.defects import measured_pixels, standardise
 from jaxem.match.whitening import (
     CORNER_PER_PX,
@@ -117,11 +118,10 @@ def clean_micrograph(micrograph: Micrograph) -> CleanMicrograph | None:
 def filter_micrograph(micrograph: Micrograph | CleanMicrograph, box: int) -> FilteredMicrograph:
     """Check and whiten a micrograph, and filter it for a template of this box."""
     check_shape(np.shape(micrograph.image), box)
+    check_pixel_size(micrograph.pixel_size_A)
+    check_ctf(micrograph.ctf)
     clean = micrograph if isinstance(micrograph, CleanMicrograph) else clean_micrograph(micrograph)
     if not clean:
         raise ValueError("The micrograph is blank.")
-    optics = (micrograph.pixel_size_A, *jax.tree.leaves(micrograph.ctf))
-    if not all(np.size(v) == 1 and np.isfinite(v) for v in optics) or not optics[0] > 0:
-        raise ValueError("A micrograph needs a positive pixel size, and one number per CTF field.")
     scalars = jax.tree.map(lambda v: np.float32(v).reshape(()), (clean.pixel_size_A, clean.ctf))
     return _filter(clean.image, clean.measured, *scalars, box)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxem.display import Progress, silent
 from jaxem.match.exact import DEFOCUS_UNIT_A, Placement
 from jaxem.match.filtering import FilteredMicrograph
 from jaxem.match.hops import best_hops
@@ -15,7 +16,7 @@ from jaxem.match.resuming import resumable_chunks
 from jaxem.match.search import Search
 from jaxem.match.template import Template
 from jaxem.match.threshold import NoisePeaks
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_batches, replicate, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, map_batches, replicate
 
 STEPS_TO_PEAK = 8
 _CURVATURE_VIEWS = 32

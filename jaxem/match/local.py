@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxem.display import Progress, silent
 from jaxem.imaging import fourier_shift, oversampled_spectrum
 from jaxem.maps import soft_sphere
 from jaxem.match.basis import Basis, ring_kernels, unit_weights
@@ -17,7 +18,7 @@ from jaxem.match.resuming import resumable_chunks
 from jaxem.match.search import Search
 from jaxem.match.template import ring_harmonics, ring_radii
 from jaxem.match.whitening import Transfer
-from jaxem.parallel import NO_CHECKPOINT, Checkpoint, Progress, map_batches, replicate, silent
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, map_batches, replicate
 
 
 @partial(jax.jit, static_argnames=("box", "angles"))

@@ -5,22 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 import jax
 import numpy as np
 
+from jaxem.display import Progress, progress_between, show_progress
 from jaxem.imaging import Micrograph
 from jaxem.match.driver import FALSE_POSITIVES, search_micrograph
 from jaxem.match.filtering import clean_micrograph
 from jaxem.match.results import Candidates, Matches, ScoreMaps
 from jaxem.match.search import Search
 from jaxem.match.threshold import NoisePeaks
-from jaxem.parallel import (
-    NO_CHECKPOINT,
-    Checkpoint,
-    Progress,
-    arrays_from_host,
-    from_first_host,
-    progress_between,
-    read_ahead,
-    silent,
-)
+from jaxem.parallel import NO_CHECKPOINT, Checkpoint, arrays_from_host, from_first_host, read_ahead
 
 
 def _first_hosts_search(search: Search) -> Search:
@@ -64,7 +56,7 @@ def search_micrographs(
     *,
     false_positives: float = FALSE_POSITIVES,
     maps: bool = True,
-    progress: Progress = silent,
+    progress: Progress | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
 ) -> None:
     """`search_micrograph` for each `load(index)` that is not blank. Every host must call this.
@@ -97,6 +89,7 @@ def search_micrographs(
                 keep(index, matches)
                 del matches  # Or its maps would stay while the next arrive.
 
-    for done, dealt in enumerate(rounds):
-        span = done / len(rounds), (done + 1) / len(rounds)
-        search_round(dealt, progress_between(progress, *span))
+    with show_progress(progress) as shown:
+        for done, dealt in enumerate(rounds):
+            span = done / len(rounds), (done + 1) / len(rounds)
+            search_round(dealt, progress_between(shown, *span))

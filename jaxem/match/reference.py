@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from jaxem.display import Progress, silent
 from jaxem.geometry import Scalar, euler_to_matrix
 from jaxem.imaging import project_spectrum
 from jaxem.match.filtering import FilteredMicrograph
@@ -12,7 +13,6 @@ from jaxem.match.grid import PoseGrid
 from jaxem.match.scores import LatticeScores
 from jaxem.match.template import Template
 from jaxem.match.whitening import plane_frequencies
-from jaxem.parallel import Progress, silent
 
 
 def correlation_map(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
+from jaxem.display import Tile, displayed
+from jaxem.match.preview import Preview
 from jaxem.match.threshold import NoisePeaks
 
 
@@ -38,6 +40,25 @@ class Candidates(NamedTuple):
     detected: Bool[np.ndarray, " count"]
 
 
+def detection_facts(
+    candidates: Candidates, threshold: float, micrographs: int = 1
+) -> dict[str, str]:
+    """What was found in some micrographs, in words."""
+    snr = candidates.snr[candidates.detected]
+    span = f", with an SNR from {snr.min():.1f} to {snr.max():.1f}" if snr.size else ""
+    facts = {
+        "Detections": f"{snr.size:,} of {candidates.snr.size:,} candidates{span}",
+        "SNR threshold": f"{threshold:.2f}",
+    }
+    if snr.size <= micrographs:
+        facts["If you expected more"] = (
+            "Check the pixel sizes, the defocus and its sign, the template's hand, "
+            "and that protein is dark."
+        )
+    return facts
+
+
+@displayed
 class Matches(NamedTuple):
     """The outcome for one micrograph."""
 
@@ -47,3 +68,19 @@ class Matches(NamedTuple):
     """The SNR that noise exceeds as often as was asked. See `detect` for the whole rule."""
     noise: NoisePeaks
     """How many candidates noise alone would raise above any SNR."""
+    preview: Preview | None = None
+    """Of the micrograph. It is made together with the maps, and stays on its host."""
+
+    @property
+    def detections(self) -> Candidates:
+        """The candidates that were detected, by falling SNR."""
+        return Candidates._make(field[self.candidates.detected] for field in self.candidates)
+
+    def facts(self) -> dict[str, str]:
+        """What was found, in words."""
+        return detection_facts(self.candidates, self.threshold)
+
+    def tiles(self) -> list[Tile]:
+        if not self.preview:
+            return []
+        return [Tile("Detections", self.preview.marked(self.detections.positions_px), 560)]

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from jaxem.parallel import Checkpoint, Progress, Store, chunk_size, map_chunks, progress_between
+from jaxem.display import Progress, progress_between
+from jaxem.parallel import Checkpoint, Store, chunk_size, map_chunks
 
 _ROUNDS_BETWEEN_SAVES = 16
 

@@ -60,7 +60,12 @@ class Template(NamedTuple):
 
     @classmethod
     def from_map(cls, volume: Float[ArrayLike, "box box box"]) -> "Template":
-        volume = np.asarray(volume, np.float32)
+        if not hasattr(volume, "shape"):
+            raise TypeError(
+                f"Expected a map [box, box, box], not {type(volume).__name__}. For a file, give "
+                "jaxem.io.read_template(path, pixel_size_A)."
+            )
+        volume = np.array(volume, np.float32, ndmin=1, copy=None)
         box = len(volume)
         if volume.shape != (box,) * 3 or box % 2 or not _LEAST_BOX <= box <= MAX_TEMPLATE_BOX:
             raise ValueError(

@@ -32,7 +32,6 @@ from jaxem.parallel.memory import (
 from jaxem.parallel.passes import collect_rows, sum_particles
 from jaxem.parallel.pipeline import fetch_behind, read_ahead
 from jaxem.parallel.prepare import Contrast, contrast_sign, prepared, typical_deviation
-from jaxem.parallel.progress import Progress, progress_between, silent
 from jaxem.parallel.samples import (
     EVERY_PARTICLE,
     batches,
@@ -56,7 +55,6 @@ __all__ = [
     "Hosts",
     "Lifeline",
     "Order",
-    "Progress",
     "Share",
     "Store",
     "align_particles",
@@ -93,13 +91,11 @@ __all__ = [
     "orient_particles",
     "over_all_devices",
     "prepared",
-    "progress_between",
     "read_ahead",
     "read_together",
     "replicate",
     "scan_particles",
     "share_among_hosts",
-    "silent",
     "slurm_hosts",
     "sum_particles",
     "typical_deviation",

@@ -58,3 +58,4 @@ class Checkpoint(NamedTuple):
 
 
 NO_CHECKPOINT = Checkpoint()
+"""It keeps nothing."""

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Int, PyTree
 
+from jaxem.display import Progress, silent
 from jaxem.parallel.devices import map_devices, replicate
 from jaxem.parallel.memory import batch_size
 from jaxem.parallel.pipeline import fetch_behind, read_ahead
-from jaxem.parallel.progress import Progress, silent
 
 _LEAST_CHUNK, _LARGEST_CHUNK = 64, 4096
 

@@ -41,11 +41,13 @@ def iterate(
     settled: Callable[[np.ndarray], bool] | None = None,
     checkpoint: Checkpoint = NO_CHECKPOINT,
     report: Callable[[int], None] = lambda iteration: None,
+    watch: Callable[[State, np.ndarray], object] | None = None,
 ) -> tuple[State, Float[np.ndarray, "iterations diagnostics"]]:
     """The state after a step for each batch, in NumPy, and each step's diagnostics.
 
     `batches(n)` gives the stage's `batches` from the n-th on. Step n draws from the key folded with
-    `first_number` + n. The stage ends early once a step's diagnostics are `settled`.
+    `first_number` + n. The stage ends early once a step's diagnostics are `settled`. `watch`
+    gets each step's state and diagnostics.
     """
     state, saved, finished = from_first_host(checkpoint.restore((state, np.empty((0, 0)), False)))
     if finished:
@@ -58,6 +60,8 @@ def iterate(
         state, info = run(state, *batch, stage, key_data, np.uint32(first_number + len(history)))
         # The host waits for the step before this one, so the devices always have work.
         history[-1:] = [*map(np.array, history[-1:]), info]
+        if watch:  # It gets copies, since the next step reuses the state's memory.
+            watch(jax.tree.map(np.array, state), np.array(info))
         if settled and settled(np.asarray(info)):
             break
         if checkpoint.due():

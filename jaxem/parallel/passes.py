@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int, PyTree
 
+from jaxem.display import Progress
 from jaxem.imaging import Particles
 from jaxem.parallel.checkpoint import Checkpoint
 from jaxem.parallel.devices import (
@@ -20,7 +21,6 @@ from jaxem.parallel.devices import (
 from jaxem.parallel.hosts import from_first_host, least_on_any_host, share_among_hosts
 from jaxem.parallel.memory import images_per_transfer
 from jaxem.parallel.pipeline import read_ahead
-from jaxem.parallel.progress import Progress
 from jaxem.parallel.samples import host_share
 
 Tree = TypeVar("Tree")

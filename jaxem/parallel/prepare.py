@@ -15,6 +15,7 @@ from jaxem.parallel.hosts import from_every_host
 from jaxem.parallel.memory import batch_size, images_per_transfer
 
 Contrast = Literal["auto", "white", "dark"]
+"""How protein looks in the images."""
 
 _CONTRAST_SAMPLE, _DEVIATION_SAMPLE = 4000, 100
 _QUEUED_TRANSFERS = 24

@@ -6,15 +6,16 @@ from functools import cache, partial
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jaxem.display import Progress, silent
 from jaxem.imaging import Particles
 from jaxem.parallel.checkpoint import NO_CHECKPOINT, Checkpoint
 from jaxem.parallel.hosts import share_among_hosts
 from jaxem.parallel.memory import images_per_transfer
 from jaxem.parallel.passes import collect_rows
 from jaxem.parallel.pipeline import read_ahead
-from jaxem.parallel.progress import Progress, silent
 
 MIN_PARTICLES = 20
+"""The fewest for a classification, or for each state."""
 
 
 def _check(particles: Particles, indices: Int[np.ndarray, " count"]) -> Bool[np.ndarray, " count"]:

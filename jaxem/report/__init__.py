@@ -1,6 +1,8 @@
 """Figures and the HTML report."""
 
-from jaxem.report.classes import classes_figure, frc_figure
+from jaxem.report.advice import next_steps
+from jaxem.report.canvas import new_figure
+from jaxem.report.classes import classes_figure, classification_sections, curve_figure, frc_figure
 from jaxem.report.ensemble import (
     agreement_figure,
     differences_figure,
@@ -15,6 +17,12 @@ from jaxem.report.figures import (
     map_figure,
     views_figure,
 )
+from jaxem.report.maps import (
+    convergence_section,
+    reconstruction_sections,
+    state_sections,
+    views_section,
+)
 from jaxem.report.matches import (
     detections_figure,
     extraction_sections,
@@ -22,23 +30,19 @@ from jaxem.report.matches import (
     scores_figure,
     survival_figure,
 )
-from jaxem.report.page import (
-    Section,
-    classification_sections,
-    convergence_section,
-    reconstruction_sections,
-    render_report,
-    state_sections,
-)
-from jaxem.report.verdict import verdict_facts, views_missing
+from jaxem.report.page import Report, Section
+from jaxem.report.results import describe, plot
 
 __all__ = [
+    "Report",
     "Section",
     "agreement_figure",
     "classes_figure",
     "classification_sections",
     "convergence_figure",
     "convergence_section",
+    "curve_figure",
+    "describe",
     "detections_figure",
     "differences_figure",
     "docked_figure",
@@ -49,13 +53,14 @@ __all__ = [
     "gallery_figure",
     "map_figure",
     "matching_sections",
+    "new_figure",
+    "next_steps",
+    "plot",
     "reconstruction_sections",
-    "render_report",
     "scores_figure",
     "similarity_figure",
     "state_sections",
     "survival_figure",
-    "verdict_facts",
     "views_figure",
-    "views_missing",
+    "views_section",
 ]

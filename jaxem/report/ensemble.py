@@ -4,25 +4,25 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from jaxem.ensemble import AGREEING, Ensemble, difference_map, docked_copy
-from jaxem.report.figures import WIDTH_IN, resolution_axis
+from jaxem.ensemble import AGREEING, Ensemble, difference_map
+from jaxem.report.canvas import WIDTH_IN, new_figure
+from jaxem.report.figures import resolution_axis
 from jaxem.report.page import Section
 
 _MAPS_ACROSS = 2
 _MOST_LABELLED = 14
 
 
-def _role(ensemble: Ensemble, index: int) -> tuple[str, str]:
-    """What a map is to the ensemble, and its colour."""
+def _colour(ensemble: Ensemble, index: int) -> str:
     if index == ensemble.medoid:
-        return "medoid", "black"
-    return ("outlier", "firebrick") if ensemble.outliers[index] else ("other", "steelblue")
+        return "black"
+    return "firebrick" if ensemble.outliers[index] else "steelblue"
 
 
 def similarity_figure(ensemble: Ensemble) -> Figure:
     """The matrix, with maps numbered from 1."""
     count = len(ensemble.similarity)
-    figure = Figure((WIDTH_IN, min(2 + 0.4 * count, 7)), layout="constrained")
+    figure = new_figure(min(2 + 0.4 * count, 7), "compressed")
     panel = figure.subplots()
     edges = (0.5, count + 0.5, count + 0.5, 0.5)
     image = panel.imshow(ensemble.similarity, "viridis", vmin=0, vmax=1, extent=edges)
@@ -34,25 +34,24 @@ def similarity_figure(ensemble: Ensemble) -> Figure:
             )
     panel.set(xlabel="Map", ylabel="Map")
     panel.locator_params(integer=True, nbins=_MOST_LABELLED + 1)
-    figure.colorbar(image, label="Similarity")
+    figure.colorbar(image, label="Similarity (mean FSC)")
     return figure
 
 
 def agreement_figure(ensemble: Ensemble) -> Figure:
     """Every map's FSC with the medoid, and the band that counts."""
     pairs = ensemble.comparison
-    figure = Figure((WIDTH_IN, 3.4), layout="constrained")
+    figure = new_figure(3.4)
     panel, frequency = figure.subplots(), np.arange(1, pairs.fsc.shape[-1]) / pairs.field_A
     band = (1 / pairs.low_resolution_A, 1 / pairs.resolution_A)
     panel.axvspan(*band, color="whitesmoke", label="Compared")
     for index, curve in enumerate(pairs.fsc[:, ensemble.medoid, 1:]):
         if index != ensemble.medoid:
-            _, colour = _role(ensemble, index)
+            colour = _colour(ensemble, index)
             panel.plot(frequency, curve, color=colour, linewidth=1)
             if ensemble.outliers[index]:
                 panel.annotate(f" {index + 1}", (frequency[-1], curve[-1]), color=colour, size=8)
     resolution_axis(panel, frequency[-1], "FSC with the medoid")
-    panel.legend(loc="lower left")
     return figure
 
 
@@ -64,23 +63,21 @@ def _strips_figure(
 ) -> Figure:
     """Three views of each map side by side, on a scale from `low` to 1."""
     rows, width, height = -(-len(views) // _MAPS_ACROSS), 3.1, 1.2
-    figure = Figure((WIDTH_IN, WIDTH_IN * rows * height / (_MAPS_ACROSS * width)))
+    figure = new_figure(WIDTH_IN * rows * height / (_MAPS_ACROSS * width), layout=None)
     panel = figure.add_axes((0, 0, 1, 1))
     for place, (index, images) in enumerate(views.items()):
         left, top = place % _MAPS_ACROSS * width, -(place // _MAPS_ACROSS) * height - 0.17
         extent = (left, left + 3, top - 1, top)
         panel.imshow(np.hstack(images), colours, vmin=low, vmax=1, origin="lower", extent=extent)
-        role, colour = _role(ensemble, index)
-        notes = [f"agreement {ensemble.agreement[index]:.2f}"] * (role != "medoid")
-        notes += ["mirrored"] * int(ensemble.mirrored[index]) + [role] * (role != "other")
-        panel.text(left, top + 0.03, f"Map {index + 1}: {', '.join(notes)}", color=colour)
+        caption = f"Map {index + 1}: {ensemble.describe(index)}"
+        panel.text(left, top + 0.03, caption, color=_colour(ensemble, index))
     panel.set(xlim=(0, _MAPS_ACROSS * width), ylim=(-rows * height, 0))
     panel.set_axis_off()
     return figure
 
 
 def docked_figure(ensemble: Ensemble, docked: list[Float[np.ndarray, "box box box"]]) -> Figure:
-    """Projections of each `docked_copy` along z, y and x."""
+    """Projections of each `Ensemble.docked_copy` along z, y and x."""
     views = {}
     for index, copy in enumerate(docked):
         projections = np.array([copy.sum(axis) for axis in range(3)])
@@ -104,7 +101,7 @@ def differences_figure(
 def ensemble_sections(ensemble: Ensemble, *, differences: bool = True) -> list[Section]:
     """The similarities, the FSCs, and the maps as they lie on the medoid."""
     pairs = ensemble.comparison
-    docked = [docked_copy(ensemble, index) for index in range(len(pairs.copies))]
+    docked = [ensemble.docked_copy(index) for index in range(len(pairs.copies))]
     sections = [
         Section(
             "Similarity",

@@ -1,13 +1,16 @@
 """Matplotlib figures of maps, runs and particles."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxem.abinitio import GOLD_STANDARD, AbInitioResult, Reconstruction
+from jaxem.report.canvas import WIDTH_IN, legend_above, new_figure
 
-WIDTH_IN = 9.5
+_GALLERY = 16
 
 
 def resolution_axis(panel: Axes, last_per_A: float, correlation: str) -> None:
@@ -15,13 +18,13 @@ def resolution_axis(panel: Axes, last_per_A: float, correlation: str) -> None:
     ticks = np.linspace(0, last_per_A, 9)[1:]
     panel.set_xticks(ticks, [f"{1 / tick:.1f}" for tick in ticks])
     panel.set(xlabel="Resolution (Å)", ylabel=correlation, xlim=0, ylim=(-0.1, 1.05))
-    panel.legend(loc="upper right")
+    legend_above(panel)
 
 
 def map_figure(reconstruction: Reconstruction) -> Figure:
     """Central slices and projections along the three axes."""
     volume, half_A = reconstruction.volume, reconstruction.field_A / 2
-    figure = Figure((WIDTH_IN, 6.4), layout="constrained")
+    figure = new_figure(6.4)
     slices = [volume.take(len(volume) // 2, axis) for axis in range(3)]
     projections = [volume.sum(axis) for axis in range(3)]
     for panels, images, kind in zip(
@@ -43,7 +46,7 @@ def map_figure(reconstruction: Reconstruction) -> Figure:
 
 def fsc_figure(reconstruction: Reconstruction, shared_A: float | None = None) -> Figure:
     """The half maps' FSC, and the band in which they shared a reference."""
-    figure = Figure((WIDTH_IN, 3.4), layout="constrained")
+    figure = new_figure(3.4)
     panel = figure.subplots()
     frequency = np.arange(len(reconstruction.fsc)) / reconstruction.field_A
     if shared_A:
@@ -60,7 +63,7 @@ def views_figure(
     rotations: Float[np.ndarray, "count 3 3"], weights: Float[np.ndarray, " count"]
 ) -> Figure:
     """A histogram of viewing directions, in cells of equal area."""
-    figure = Figure((WIDTH_IN, 3.8), layout="constrained")
+    figure = new_figure(3.8)
     panel = figure.subplots()
     x, y, z = rotations[:, 2].T
     rows = int(np.clip(np.sqrt(len(x) / 20), 6, 36))
@@ -85,7 +88,7 @@ def convergence_figure(result: AbInitioResult) -> Figure:
     numbers, first, lengths = np.unique(stage, return_index=True, return_counts=True)
     which = np.searchsorted(numbers, stage)
     position = stage + (np.arange(len(stage)) - first[which] + 0.5) / lengths[which] - 0.5
-    figure = Figure((WIDTH_IN, 6.4), layout="constrained")
+    figure = new_figure(6.4)
     resolution, change, kept = figure.subplots(3, sharex=True)
     resolution.plot(position, history.resolution_A, label="Running half maps, FSC = 0.5")
     resolution.plot(position, history.lowpass_A, label="Low-pass limit")
@@ -94,7 +97,7 @@ def convergence_figure(result: AbInitioResult) -> Figure:
     resolution.yaxis.set_minor_formatter(
         lambda value, _: f"{value:g}" if f"{value:e}"[0] in "2357" else ""
     )
-    resolution.legend(loc="upper right")
+    legend_above(resolution)
     change.plot(position, history.direction_change_deg)
     change.set(ylabel="Median change\nof direction (°)", ylim=0)
     kept.plot(position, 100 * history.kept_fraction)
@@ -113,12 +116,21 @@ def convergence_figure(result: AbInitioResult) -> Figure:
     return figure
 
 
-def gallery_figure(images: Float[np.ndarray, "count box box"]) -> Figure:
-    """The first images of a stack."""
-    figure = Figure((WIDTH_IN, 2.5), layout="constrained")
-    panels = figure.subplots(2, 8).ravel()
-    for panel in panels:
-        panel.set_axis_off()
-    for panel, image in zip(panels, images, strict=False):
+def gallery_figure(
+    images: Float[ArrayLike, "count box box"] | Sequence[Float[ArrayLike, "box box"]],
+    titles: Sequence[str] = (),
+    columns: int = 8,
+) -> Figure:
+    """The first images of a stack, up to 16 or one for each title, each on its own grey scale."""
+    shown = np.asarray(images[: len(titles) or _GALLERY])  # type: ignore[index]
+    if shown.ndim != 3:
+        raise ValueError(f"Expected images [count, rows, columns], not {shown.shape}.")
+    columns = min(columns, max(len(shown), 4))
+    rows = -(-len(shown) // columns)
+    figure = new_figure(rows * (WIDTH_IN / columns + 0.3 * bool(titles)))
+    for place, image in enumerate(shown):
+        panel = figure.add_subplot(rows, columns, place + 1)
         panel.imshow(image, "gray", origin="lower")
+        panel.set_title(titles[place] if titles else "", fontsize=10, parse_math=False)
+        panel.set_axis_off()
     return figure

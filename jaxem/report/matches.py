@@ -8,34 +8,29 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
-from jaxem.imaging import Micrograph
-from jaxem.match.results import Candidates
-from jaxem.report.figures import WIDTH_IN, gallery_figure
+from jaxem.match import Candidates, Preview
+from jaxem.match.preview import BLUR_RADII
+from jaxem.report.canvas import WIDTH_IN, legend_above, new_figure
+from jaxem.report.figures import gallery_figure
 from jaxem.report.page import Section
 
 NoiseSurvival = Callable[[np.ndarray], np.ndarray]
 """From SNR values to the number of candidates that noise alone would put above each."""
 
-_SHOWN_SIDE_PX = 900
-_BLUR_RADII = 0.06
 _NOISE_VALID_FROM_SNR = 5.0
 _FEWEST = 0.1
 _CELLS = 300
 _MARK = "orangered"
+_SNR = "SNR (standard deviations of noise)"
 
 
-def detections_figure(micrograph: Micrograph, candidates: Candidates, radius_px: float) -> Figure:
+def detections_figure(preview: Preview, candidates: Candidates) -> Figure:
     """The binned and low-passed image, with a circle around each detection."""
-    image = np.asarray(micrograph.image)
-    step = min(-(-max(image.shape) // _SHOWN_SIDE_PX), *image.shape)
-    rows, columns = (side // step for side in image.shape)
-    binned = image[: rows * step, : columns * step].reshape(rows, step, columns, step)
-    shown = gaussian_filter(binned.mean((1, 3), np.float32), _BLUR_RADII * radius_px / step)
-    figure = Figure((WIDTH_IN, WIDTH_IN * np.clip(rows / columns, 0.25, 1)), layout="constrained")
+    (rows, columns), step, radius_px = preview.image.shape, preview.step_px, preview.radius_px
+    figure = new_figure(WIDTH_IN * np.clip(rows / columns, 0.25, 1))
     panel = figure.subplots()
-    low, high = np.percentile(shown, [0.5, 99.5])
     extent = (-0.5, columns * step - 0.5, -0.5, rows * step - 0.5)
-    panel.imshow(shown, "gray", vmin=low, vmax=high, origin="lower", extent=extent)
+    panel.imshow(preview.image, "gray", origin="lower", extent=extent)
     circles = EllipseCollection(
         2 * radius_px,
         2 * radius_px,
@@ -59,7 +54,7 @@ def survival_figure(
     snr: Float[np.ndarray, " count"], noise_survival: NoiseSurvival, threshold: float
 ) -> Figure:
     """How many candidates exceed each SNR, against how many noise would give."""
-    figure = Figure((WIDTH_IN, 4), layout="constrained")
+    figure = new_figure(4)
     panel, snr = figure.subplots(), np.sort(snr[np.isfinite(snr)])
     # A few strong matches must not squeeze the part where particles and noise separate.
     start = max(snr.min(initial=threshold - 1), threshold - 4)
@@ -70,8 +65,8 @@ def survival_figure(
     valid = levels[levels >= _NOISE_VALID_FROM_SNR]
     panel.plot(valid, noise_survival(valid), color="black", linestyle=":", label="Noise alone")
     _mark_threshold(panel.axvline, threshold)
-    panel.set(xlabel="SNR", ylabel="Candidates above this SNR")
-    panel.legend(loc="upper right")
+    panel.set(xlabel=_SNR, ylabel="Candidates above this SNR")
+    legend_above(panel)
     return figure
 
 
@@ -86,7 +81,7 @@ def _visible(candidates: Candidates) -> Int[np.ndarray, " drawn"]:
 
 def scores_figure(candidates: Candidates, threshold: float) -> Figure:
     """SNR against z-score, coloured by the p-value, with rings around the detections."""
-    figure = Figure((WIDTH_IN, 5.5), layout="constrained")
+    figure = new_figure(5.5)
     panel, drawn = figure.subplots(), _visible(candidates)
     z_score, snr = candidates.z_score[drawn], candidates.snr[drawn]
     points = panel.scatter(z_score, snr, 14, candidates.neg_log_p[drawn], linewidths=0, zorder=3)
@@ -102,18 +97,17 @@ def scores_figure(candidates: Candidates, threshold: float) -> Figure:
         label="Detections",
     )
     _mark_threshold(panel.axhline, threshold)
-    panel.set(xlabel="z-score", ylabel="SNR")
-    panel.legend(loc="upper left")
+    panel.set(xlabel="z-score (standard deviations over poses)", ylabel=_SNR)
+    legend_above(panel)
     figure.colorbar(points, label="−ln p")
     return figure
 
 
 def matching_sections(
-    examples: Sequence[tuple[str, Micrograph, Candidates]],
+    examples: Sequence[tuple[str, Preview, Candidates]],
     candidates: Candidates,
     noise_survival: NoiseSurvival,
     threshold: float,
-    radius_px: float,
 ) -> list[Section]:
     """Detections on some named micrographs, and the scores of the candidates of all of them."""
     return [
@@ -123,9 +117,9 @@ def matching_sections(
                 f"Detections on {name}",
                 f"{found.detected.sum():,} of {len(found.snr):,} candidates, on the low-passed "
                 "image. Protein is dark. The first row of the image is at the bottom.",
-                detections_figure(micrograph, found, radius_px),
+                detections_figure(preview, found),
             )
-            for name, micrograph, found in examples
+            for name, preview, found in examples
         ),
         Section(
             "SNR against noise",
@@ -146,7 +140,7 @@ def matching_sections(
 
 def extraction_sections(images: Float[np.ndarray, "count box box"]) -> list[Section]:
     """A gallery of the first images of a stack."""
-    blur_px = _BLUR_RADII * images.shape[-1] / 3
+    blur_px = BLUR_RADII * images.shape[-1] / 3
     caption = "The first images, low-passed for display. Protein should be white and centred."
     smooth = gaussian_filter(images, blur_px, axes=(1, 2))
     return [Section("Particles", caption, gallery_figure(smooth))]

@@ -6,6 +6,7 @@ from jaxtyping import Float
 from jaxem.simulate.volumes import map_from_atoms
 
 PHANTOM_DIAMETER_A = 160.0
+"""The longest dimension of the `phantom`."""
 
 # Domains as (x, y, z, radius) in Å. No rotation or mirror maps them onto each other.
 _DOMAINS = np.array(

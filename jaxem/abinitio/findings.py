@@ -1,6 +1,6 @@
 """Verdicts in plain words. States are given by their numbers."""
 
-from jaxem.abinitio import MAX_STATES, Verdict
+from jaxem.abinitio.verdict import Verdict
 
 _MISSING_VIEWS, _UNEVEN_VIEWS = 0.1, 0.35
 _OVERALL = {
@@ -44,33 +44,8 @@ def _state(verdict: Verdict, band_limit_A: float, count: int) -> str:
     return f"{members}; {verdict.status}, {_resolution(verdict, band_limit_A)}; {_views(verdict)}"
 
 
-def _advice(verdicts: dict[int, Verdict]) -> list[str]:
-    good = [number for number, verdict in verdicts.items() if verdict.status == "converged"]
-    found = [verdict for verdict in verdicts.values() if verdict.resolution_A]
-    several, more = len(verdicts) > 1, min(len(verdicts) + 2, MAX_STATES)
-    applies = {
-        "Check the symmetry, which the map lacked before it was imposed: run without it": any(
-            verdict.lacks_symmetry for verdict in found
-        ),
-        "Check the diameter, the pixel size and the contrast": not good,
-        "Run `jaxem abinitio` with other seeds, or with --repeats 3: right maps agree": not good,
-        f"Give junk room with --states {more}, or pick more particles": not good,
-        "Keep the good states: in the output folder, run `jaxem select particles.star --classes "
-        f"{','.join(map(str, good))} --out good`": good
-        and any(verdict.status == "no structure" for verdict in verdicts.values()),
-        "See whether and where the maps differ with `jaxem ensemble`": len(found) > 1,
-        "Try fewer states, since these may have split by view"
-        if several
-        else "Add the missing views, such as from a tilted specimen": any(
-            map(views_missing, found)
-        ),
-        "Refine the map further, and check its hand, which is arbitrary": good,
-    }
-    return [step for step, wanted in applies.items() if wanted]
-
-
 def verdict_facts(verdicts: dict[int, Verdict], band_limit_A: float) -> dict[str, str]:
-    """Whether to believe the maps, what each holds, and what to try next."""
+    """Whether to believe the maps, and what each holds."""
     best = min(verdicts.values(), key=lambda verdict: verdict.rank)
     facts = {"Verdict": _OVERALL[best.status]}
     if len(verdicts) > 1:
@@ -85,5 +60,4 @@ def verdict_facts(verdicts: dict[int, Verdict], band_limit_A: float) -> dict[str
         facts["Symmetry"] = (
             f"mates correlated at {best.symmetry_correlation:.2f} before it was imposed"
         )
-    steps = _advice(verdicts)
-    return facts | {f"Next ({n})" if steps[1:] else "Next": step for n, step in enumerate(steps, 1)}
+    return facts

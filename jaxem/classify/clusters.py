@@ -14,6 +14,8 @@ _MAX_ITERATIONS = 50
 
 
 class Clusters(NamedTuple):
+    """What `kmeans` finds."""
+
     centres: Float[Array, "clusters dimensions"]
     labels: Int[Array, " count"]
     within_sum_of_squares: Float[Array, ""]
