@@ -50,6 +50,11 @@ def class_stage(particles, iterations):
     return replace(first, iterations=iterations, sample=SAMPLE, polish="none")
 
 
+def class_stages(particles):
+    first = class_stage(particles, 30)
+    return first, replace(first, iterations=7, exploring=False, sorting=True)
+
+
 def one_step(data, method):
     """The state after a step from the true poses, or from classes dealt in turn."""
     particles, halves, indices = data["particles"], np.arange(COUNT) % 2, np.arange(SAMPLE) + 9
@@ -71,8 +76,7 @@ def abinitio(data, **options):
 
 
 def classify(data, **options):
-    first = class_stage(data["particles"], 30)
-    schedule = first, replace(first, iterations=7, exploring=False, sorting=True)
+    schedule = class_stages(data["particles"])
     return c.classify(data["particles"], DIAMETER_A, CLASSES, schedule=schedule, **options)
 
 

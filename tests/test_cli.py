@@ -6,13 +6,21 @@ import sys
 import mrcfile
 import numpy as np
 import pytest
+import reduced
 
 from jaxem.io import read_particles, read_star, write_mrc, write_star
 from jaxem.maps import docked_correlation, fourier_correlation
 
 
+def command_line(*arguments):
+    """Ab initio runs get a shorter first stage. test_abinitio.py runs the whole default."""
+    words = " ".join(arguments).split()
+    program = [reduced.__file__] if words[0] == "abinitio" else ["-m", "jaxem.cli"]
+    return [sys.executable, *program, *words]
+
+
 def jaxem(*arguments, cwd):
-    command = [sys.executable, "-m", "jaxem.cli", *" ".join(arguments).split()]
+    command = command_line(*arguments)
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
 
 
@@ -23,7 +31,7 @@ def succeed(*arguments, cwd):
 
 
 def kill_at(task, command, cwd):
-    arguments = [sys.executable, "-m", "jaxem.cli", *command.split()]
+    arguments = command_line(command)
     with subprocess.Popen(arguments, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
         assert any(line.startswith(task) for line in process.stdout)
         process.kill()

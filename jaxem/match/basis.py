@@ -20,7 +20,7 @@ _einsum = partial(jnp.einsum, precision="highest")
 
 
 class Basis(NamedTuple):
-    """The spectrum of view v is Σ_m Σ_j weights[v, m, j] · kernels[m, j](|k|) · exp(imθ).
+    """The spectrum of view v is `Σ_m Σ_j weights[v, m, j] · kernels[m, j](|k|) · exp(imθ)`.
 
     Negative orders follow by Friedel symmetry. The opposite view has the conjugate weights.
     """
