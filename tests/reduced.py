@@ -21,7 +21,7 @@ def _first_stage_alone(*arguments, **named):
     first = next(stage for stage in stages if not stage.on_averages)
     first = replace(first, iterations=130, sample=small_jobs.SAMPLE)
     if stages[-1].docked:
-        return first, replace(first, iterations=40, states=stages[-1].states, memory=(0.3, 0.8))
+        return first, replace(stages[-2], iterations=50)
     return first, replace(first, iterations=12, memory=(0.7, 0.7))
 
 

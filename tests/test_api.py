@@ -1,5 +1,6 @@
 """What the drivers take, say while they run, and hand back."""
 
+import os
 import re
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from jaxem.abinitio import abinitio, reconstruct
 from jaxem.classify import classify
 from jaxem.display import card_html, show_progress
 from jaxem.ensemble import compare_maps
+from jaxem.geometry import angle_between_deg
 from jaxem.geometry.shapes import checks_shapes
 from jaxem.imaging import CTF, Poses
 from jaxem.io import load_result, save_result
@@ -120,21 +122,64 @@ def test_a_damaged_result_is_refused_or_unchanged(results, tmp_path, rng):
     assert all("result.npz is no result" in message for message in refused)
 
 
+class Touch:
+    """Makes a file when it is unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
 def test_a_newer_format_and_a_pickle_are_refused(tmp_path):
     np.savez(tmp_path / "newer.npz", version=2)
     with pytest.raises(ValueError, match="has format 2"):
         load_result(tmp_path / "newer.npz")
-    np.savez(tmp_path / "pickle.npz", version=1, contents=np.array([print]))
+    np.savez(tmp_path / "pickle.npz", version=1, contents=np.array([Touch(tmp_path / "ran")]))
     with pytest.raises(ValueError, match="is no result"):
         load_result(tmp_path / "pickle.npz")
+    assert not (tmp_path / "ran").exists()
 
 
-def test_a_failed_save_keeps_the_earlier_file(results, tmp_path):
+def test_a_failed_save_keeps_the_earlier_file(results, tmp_path, monkeypatch):
+    def fill_the_disk(path, **arrays):
+        path.write_bytes(b"PK")
+        raise OSError("No space left")
+
     save_result(path := tmp_path / "result.npz", results["match"])
-    with pytest.raises(TypeError, match="not dict"):
-        save_result(path, [results["classify"], {}])
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        save_result(path, results["classify"])
     assert load_result(path).threshold == results["match"].threshold
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_run_does_not_start_from_the_poses_of_a_simulation_with_its_seed(data):
+    starts = []
+    abinitio(
+        data["particles"],
+        DIAMETER_A,
+        schedule=(jobs.shape_stage(data["particles"], 1),),
+        callback=lambda state, *_: starts.append(state.poses.rotations),
+    )
+    assert np.median(jax.vmap(angle_between_deg)(starts[0], data["poses"].rotations)) > 90
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"lowpass_A": 30.0}, "is a pair"),
+        ({"iterations": 0}, "at least one iteration"),
+        ({"regulariser": lambda even, odd, fsc: even[0]}, "must return a map"),
+        ({"regulariser": lambda even, odd, fsc: even * jnp.nan}, "must return finite maps"),
+        ({"search": lambda key, scores: scores}, "must return indices"),
+    ],
+)
+def test_a_wrong_stage_is_named(data, change, message):
+    stage = replace(jobs.shape_stage(data["particles"], 2), **change)
+    with pytest.raises(ValueError, match=message):
+        abinitio(data["particles"], DIAMETER_A, schedule=(stage,))
 
 
 def test_text_in_a_card_stays_text():
@@ -148,8 +193,10 @@ def test_selected_classes_keep_their_own_members(data, results):
     rows = np.flatnonzero(np.isin(found.classes.labels, [1, 3]))
     np.testing.assert_equal(kept.images, particles.images[rows])
     np.testing.assert_equal(classes.labels, found.classes.labels[rows] == 3)
-    with pytest.raises(ValueError, match="from 1 to 6"):
-        found.select(particles, [0])
+    np.testing.assert_equal(found.rows(np.isin(range(6), [1, 3])), rows)
+    for wrong in ([0], [], [True, True], [1.5]):
+        with pytest.raises(ValueError, match="from 1 to 6"):
+            found.select(particles, wrong)
 
 
 def test_classes_of_noise_get_no_resolution(data, rng):
@@ -159,8 +206,11 @@ def test_classes_of_noise_get_no_resolution(data, rng):
 
 
 def test_extracted_particles_show_the_template_in_their_poses(data, results):
-    micrograph = data["montages"][0][0]
-    particles, poses = extract_particles(micrograph, results["match"].detections, jobs.BOX)
+    micrograph, found = data["montages"][0][0], results["match"].detections
+    assert (len(found), len(found[1:])) == (4, 3)
+    micrograph = micrograph._replace(image=micrograph.image.copy())
+    micrograph.image[*found[0].positions_px[::-1].astype(int)] = np.nan
+    particles, poses = extract_particles(micrograph, found, jobs.BOX)
     spectrum = jaxem.imaging.oversampled_spectrum(data["truth"])
     models = jaxem.simulate.render_images(spectrum, poses, particles.ctf, PIXEL_A)
     likeness = np.corrcoef(particles.images.reshape(4, -1), np.reshape(models, (4, -1)))[:4, 4:]
@@ -190,6 +240,10 @@ def test_extracted_particles_show_the_template_in_their_poses(data, results):
         (
             lambda: reconstruct(IMAGES, Poses(2 * UPRIGHT, np.zeros((30, 2))), pixel_size_A=9),
             "rotation matrix",
+        ),
+        (
+            lambda: reconstruct(IMAGES, Poses(-UPRIGHT, np.zeros((30, 2))), pixel_size_A=9),
+            "not a mirror",
         ),
         (lambda: match(IMAGES[0], IMAGES[:24], pixel_size_A=9), "ctf"),
         (lambda: match(IMAGES, phantom(24, 9.0), pixel_size_A=9, ctf=CTF(1e4, 1e4)), "one image"),
@@ -228,3 +282,13 @@ jax.config.update("jax_num_cpu_devices", 3)  # It fails once JAX has computed an
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+def test_the_cache_can_be_asked_for_after_jax_has_computed(tmp_path):
+    code = (
+        "import jax, jaxem; jax.numpy.ones(2); jaxem.cli.speed_up_compilation(); jax.numpy.ones(3)"
+    )
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX")}
+    environment["XDG_CACHE_HOME"] = str(tmp_path)
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert list(tmp_path.glob("jaxem/*-cache"))

@@ -12,7 +12,7 @@ import reduced
 import small_jobs as jobs
 
 from jaxem.cli.app import app
-from jaxem.io import read_map
+from jaxem.io import read_map, read_particles
 from jaxem.maps import docked_correlation
 
 pytestmark = pytest.mark.xdist_group("docs")
@@ -60,11 +60,13 @@ def test_first_steps_end_in_maps():
 
 
 # Those of clusters.md need several hosts, and those of benchmarks.md are the benchmarks.
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"index", "clusters", "benchmarks"}))
+WITH_COMMANDS = {page for page in PAGES if re.search(r"^jaxem ", blocks(page, "sh"), re.MULTILINE)}
+
+
+@pytest.mark.parametrize("page", sorted(WITH_COMMANDS - {"index", "clusters", "benchmarks"}))
 def test_commands(page):
+    """Bad input raises. A command that the first steps ran must find its finished results."""
     run_commands(page)
-    for folder in re.findall(r"^jaxem .* --out (\w+)", blocks(page, "sh"), re.MULTILINE):
-        assert Path(folder, "report.html").exists()
 
 
 def test_python():
@@ -72,6 +74,11 @@ def test_python():
     assert is_the_phantom(names["result"].reconstruction.volume)
     assert is_the_phantom(names["again"].volume)
     assert names["good"].count == names["sorted_2d"].classes.counts[:10].sum()
+    written, steered = read_particles("good.star"), names["steered"]
+    np.testing.assert_equal(np.asarray(written.particles.images), names["good"].images)
+    np.testing.assert_allclose(written.poses().rotations, steered.poses.rotations, atol=1e-4)
+    np.testing.assert_allclose(written.tables.weights(), steered.weights, atol=1e-4)
+    np.testing.assert_equal(written.tables.halves(), steered.halves)
     assert names["picks"].count == 4
     assert len(names["changes_deg"]) == len(names["result"].stage_of_iteration)
     assert all(Path(f"{name}.png").exists() for name in ("classes", "map", "matches"))

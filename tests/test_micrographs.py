@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import jax
 import mrcfile
@@ -84,7 +85,7 @@ def candidates(rng, count):
     rotations = Rotation.from_quat(rng.normal(size=(count + 1, 4))).as_matrix()[1:]
     places = rng.uniform(0, 69, (count, 2)), rotations, rng.normal(0, 200, count)
     scores = snr, 2 * snr, np.ones(count), -snr, snr**2
-    return Candidates._make([*map(np.float32, places + scores), snr > 7])
+    return Candidates(*map(np.float32, places + scores), snr > 7)
 
 
 def assert_same_ctf(found, expected):
@@ -193,7 +194,7 @@ def test_matches_come_best_first_with_their_micrographs_optics(save, tmp_path, r
     assert tables.count == len(order)
     for row, (snr, index, n) in enumerate(sorted(order, reverse=True)):
         assert tables.rows["rlnMicrographName"][row] == str(tmp_path / list(SHAPES)[index])
-        (x, y), rotation, offset_A, *_ = (field[n] for field in found[index])
+        (x, y), rotation, offset_A, *_ = vars(found[index][n]).values()
         expected = {
             "rlnCoordinateX": x,
             "rlnCoordinateY": y,
@@ -349,7 +350,7 @@ def test_extraction_refuses_odd_boxes_and_stray_coordinates(save, tmp_path):
 @pytest.mark.parametrize("count", [0, 50_000])
 def test_report_draws_any_number_of_candidates_and_keeps_names_as_text(rng, count):
     found, name = candidates(rng, count), r"<b>$\oops$ 显微.mrc"
-    found = found._replace(detected=found.snr > 8.99)
+    found = replace(found, detected=found.snr > 8.99)
     example = name, Preview.of(rng.normal(size=(70, 1901)), 20.0), found
     sections = matching_sections([example], found, lambda snr: np.exp(40 - snr**2), 7.0)
     assert r"&lt;b&gt;$\oops$ 显微.mrc" in Report("", {}, sections).html()

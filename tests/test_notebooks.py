@@ -23,12 +23,13 @@ CASES = {
     ),
     "2": (
         f"BOX, PIXEL_SIZE_A, CELLS, SNR = {jobs.BOX}, {jobs.PIXEL_A}, 3, 15",
-        "hits == planted.is_target.sum()",
+        "hits == planted.is_target.sum() and not np.any(sharp & ~on_target)",
         7,
     ),
     "3": (
         f"{SMALL}; SEEDS, ITERATIONS = 2, 130; {SHORT}",
-        "counts.sum() == COUNT and ensemble.outliers.tolist() == [False, False, True]",
+        "abs(2 * np.trace(counts) / COUNT - 1) > 0.4 "
+        "and ensemble.outliers.tolist() == [False, False, True]",
         9,
     ),
     "4": (

@@ -79,6 +79,8 @@ class Course:
             starts = {"stage": state} | ({"twin": twin(state)} if stage.try_twin else {})
             ends = [self._iterate(*start, source, order, number) for start in starts.items()]
             state, history = max(ends, key=lambda end: _late_log_likelihood(end[1]))
+            if callable(stage.regulariser) and not np.isfinite(history).all():
+                raise ValueError(f"The regulariser of stage {number + 1} must return finite maps.")
             self.history += [(number + 1, diagnostics) for diagnostics in history]
         return state
 

@@ -112,6 +112,10 @@ def solve(
     callback: Callback | None = None,
 ) -> AbInitioResult:
     """One run, from a random start or from an `earlier` run on some of the particles."""
+    if not isinstance(seed, int | np.integer):
+        raise TypeError(f"Expected a whole number as the seed, not {type(seed).__name__}.")
+    if not isinstance(earlier, Earlier | None):
+        raise TypeError(f"Expected earlier=result.as_earlier(), not {type(earlier).__name__}.")
     checkpoint = checkpoint.part(f"seed{seed}" + "-continued" * bool(earlier))
     with show_progress(progress) as shown:
         result = _solve_once(problem, seed, earlier, shown, checkpoint, callback)

@@ -9,7 +9,7 @@ from jaxtyping import ArrayLike, Int
 from jaxem.abinitio.classes import trusted
 from jaxem.abinitio.schedules import SCHEDULES, Mode, coarse_schedule
 from jaxem.abinitio.source import Source
-from jaxem.abinitio.stage import Schedule
+from jaxem.abinitio.stage import Schedule, Stage
 from jaxem.geometry import point_group
 from jaxem.imaging import Classes, Particles
 from jaxem.parallel import MIN_PARTICLES, Contrast, check_enough, contrast_sign, first_usable
@@ -35,6 +35,12 @@ def check_states(states: int) -> None:
 
 
 def _check_stages(schedule: Schedule, symmetric: bool, classes: Classes | None) -> None:
+    for stage in schedule:
+        if min(stage.iterations, stage.sample) < 1:
+            raise ValueError("A stage needs at least one iteration, and a sample of at least one.")
+        for name in ("lowpass_A", "memory", "temperature", "selective"):
+            if np.shape(ends := getattr(stage, name)) != (2,):
+                raise ValueError(f"A stage's {name} is a pair, (first, last), not {ends}.")
     if symmetric and not any(stage.symmetric for stage in schedule):
         raise ValueError("To impose symmetry, the schedule needs a stage with symmetric=True.")
     on_averages = [stage.on_averages for stage in schedule]
@@ -88,6 +94,8 @@ def prepare_problem(
             second_look = named(states + 1, mode)
         else:
             second_look = coarse_schedule(particles, diameter_A, schedule[-1])
+    elif not isinstance(schedule, tuple | list) or set(map(type, schedule)) != {Stage}:
+        raise TypeError("Expected a schedule's name, or a tuple of stages such as (stage,).")
     elif nsample or states not in (1, schedule[-1].states):
         raise ValueError("Stages hold their own sizes. Give nsample and states to the schedule.")
     _check_stages(schedule, symmetric, classes)

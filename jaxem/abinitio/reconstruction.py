@@ -262,8 +262,11 @@ def reconstruct(
     An array of images needs `pixel_size_A`, and `ctf` unless it has none.
     """
     particles = Particles.of(particles, pixel_size_A, ctf)
-    if not isinstance(poses, tuple):
-        raise TypeError(f"Expected Poses(rotations, origins_A), not {type(poses).__name__}.")
+    if not isinstance(poses, tuple) or len(poses) != 2:
+        raise TypeError(
+            "Expected Poses(rotations, origins_A), such as a result's .poses, "
+            f"not {type(poses).__name__}."
+        )
     with show_progress(progress) as shown:
         labels = np.zeros(particles.count, int)
         return reconstruct_states(particles, poses, labels, 1, progress=shown, **options)[0]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxem.classify.clusters import elbow_sharpness
 from jaxem.classify.iteration import Info
@@ -45,14 +45,29 @@ class Classification(NamedTuple):
         """Of the finest `confirmed` class, if there is one."""
         return min(self.resolutions_A[self.confirmed].tolist(), default=None)
 
-    def select(self, particles: Particles, numbers: Iterable[int]) -> tuple[Particles, Classes]:
-        """The members of the classes with these numbers, in memory, and those classes."""
-        numbers, count = sorted(set(numbers)), len(self.averages)
-        if not numbers or not set(numbers) <= set(range(1, count + 1)):
-            raise ValueError(f"Choose classes by their numbers, from 1 to {count}, not {numbers}.")
+    def _labels(self, chosen: Iterable[int]) -> Int[np.ndarray, " kept"]:
+        given, count = (
+            np.array(list(chosen) if np.iterable(chosen) else [chosen]),
+            len(self.averages),
+        )
+        if given.dtype == bool and given.shape == (count,):
+            given = np.flatnonzero(given) + 1
+        if given.dtype == bool or not given.size or not np.isin(given - 1, range(count)).all():
+            raise ValueError(
+                f"Choose one class or more, by their numbers from 1 to {count} or by a mask of "
+                f"that length, not {given.tolist()}."
+            )
+        return np.unique(given).astype(int) - 1
+
+    def rows(self, chosen: Iterable[int]) -> Int[np.ndarray, " kept"]:
+        """Which particles are in some classes: those with these numbers, or under this mask."""
+        return np.flatnonzero(np.isin(self.classes.labels, self._labels(chosen)))
+
+    def select(self, particles: Particles, chosen: Iterable[int]) -> tuple[Particles, Classes]:
+        """The particles in those `rows`, in memory, and their classes."""
         if not isinstance(particles, Particles) or particles.count != len(self.classes.labels):
             raise ValueError(f"Give the {len(self.classes.labels)} Particles that were classified.")
-        kept = self.classes.reordered(np.array(numbers, int) - 1)
+        kept = self.classes.reordered(self._labels(chosen))
         rows = np.flatnonzero(kept.labels >= 0)
         return particles.take(rows), kept.take(rows)
 

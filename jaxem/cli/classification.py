@@ -65,16 +65,7 @@ def run_classify(particles: Path, out: Path, overwrite: bool, **options: Any) ->
         write_mrc(
             run.folder / "classes.mrcs", in_stored_box(result.averages, source.box, 2), pixel_size_A
         )
-        hand_back(
-            run,
-            out,
-            source,
-            classes.poses,
-            contrast_sign=result.contrast_sign,
-            rlnClassNumber=classes.labels + 1,
-            jaxemClassNumber=classes.labels + 1,
-            jaxemClassScore=classes.scores,
-        )
+        hand_back(run, out, source, found=result)
         record_particles(run, classes.labels >= 0, pixel_size_A, result.contrast_sign)
         _record_classes(run, result)
 
@@ -86,7 +77,7 @@ def run_select(particles: Path, out: Path, overwrite: bool, **options: Any) -> N
         record_reading(run, source)
         diameter_A = 0.9 * float(source.particles.field_A)
         sign = contrast_sign(source.particles, diameter_A, options["contrast"])
-        hand_back(run, out, source, None, rows=rows, contrast_sign=sign)
+        hand_back(run, out, source, rows=rows, contrast_sign=sign)
         run.results["count"] = len(rows)
         contrast = "white" if sign > 0 else "dark"
         run.facts["Particles"] = f"{len(rows):,} of {source.particles.count:,}, protein {contrast}"

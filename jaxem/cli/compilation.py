@@ -1,10 +1,11 @@
 """Less time spent compiling: XLA's flags, and a cache that outlives the run.
 
-Both go through the environment, which JAX reads when it is imported.
+Both go through the environment, so that commands need not import JAX to set them.
 """
 
 import os
 import re
+import sys
 import warnings
 from contextlib import suppress
 from importlib.metadata import version
@@ -76,6 +77,14 @@ def keep_compiled_code() -> None:
 
 
 def speed_up_compilation() -> None:
-    """Give this process the commands' XLA flags and cache. Call it before JAX is imported."""
+    """Give this process the commands' XLA flags and cache. Call it before JAX computes."""
     set_xla_flags()
     keep_compiled_code()
+    if "jax" in sys.modules and (folder := os.environ.get("JAX_COMPILATION_CACHE_DIR")):
+        import jax
+        from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+        jax.config.update("jax_compilation_cache_dir", folder)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_persistent_cache_enable_xla_caches", "none")
+        reset_cache()  # JAX looks for a cache only at its first compilation.

@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxem.cli.run import Run, command_progress, start_run
 from jaxem.display import Progress
+from jaxem.imaging import MIN_BOX
 from jaxem.io import (
     MAX_BOX,
-    MIN_BOX,
     PickFile,
     read_image,
     read_particles,
@@ -59,7 +59,7 @@ def _record(run: Run, picks: PickFile, box: int) -> None:
     if undetected := int(np.sum(picks.tables.numbers("jaxemDetected", 1) == 0)):
         run.facts["Not detections"] = f"{undetected:,}; matches.star holds the detections alone"
     first = read_particles(run.folder / _STACK, pixel_size_A).particles.images[:_GALLERY]
-    run.sections += extraction_sections(first)
+    run.sections += extraction_sections(first, box * pixel_size_A)
 
 
 def run_extract(

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -28,7 +29,6 @@ from jaxem.io import (
     write_mrc,
 )
 from jaxem.match import (
-    Candidates,
     Matches,
     Preview,
     ScoreMaps,
@@ -178,13 +178,13 @@ def _record(
         poses=search.grid.poses,
         map_folders=_folders(files, out),
     )
-    joined = Candidates(*map(np.concatenate, zip(*found.values(), strict=True)))
+    joined = jax.tree.map(lambda *fields: np.concatenate(fields), *found.values())
     threshold = float(np.median([matches.threshold for matches in results.values()]))
     names, detections = list(map(str, files.image_paths)), int(joined.detected.sum())
     blank = [name for index, name in enumerate(names) if index not in results]
     run.results |= {
         "detections": detections,
-        "candidates": len(joined.snr),
+        "candidates": len(joined),
         "pixel_size": round(files.pixel_size_A, 5),
         "template_box": search.template.box,
         "micrographs": [

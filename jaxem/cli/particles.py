@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from jaxem.cli.run import Run
-from jaxem.imaging import Poses
 from jaxem.io import ParticleFile, read_particles, write_particles
 
 PARTICLES_FILE, _STACKS = "particles.star", "stacks"
@@ -42,6 +41,6 @@ def record_reading(run: Run, source: ParticleFile) -> None:
             print(f"{note}.", flush=True)
 
 
-def hand_back(run: Run, out: Path, source: ParticleFile, poses: Poses | None, **more: Any) -> None:
+def hand_back(run: Run, out: Path, source: ParticleFile, **what: Any) -> None:
     """Links to stacks go straight into the output folder, where they stay."""
-    write_particles(run.folder / PARTICLES_FILE, source, poses, stack_folder=out / _STACKS, **more)
+    write_particles(run.folder / PARTICLES_FILE, source, stack_folder=out / _STACKS, **what)

@@ -91,21 +91,7 @@ def run_abinitio(particles: Path, out: Path, overwrite: bool, **options: Any) ->
         run.sections += comparison
         run.results["continued_from"] = len(earlier.rows) if earlier else None
         run.results["image_digest"] = image_digest(source)
-        hand_back(
-            run,
-            out,
-            source,
-            result.poses,
-            symmetry=options["symmetry"],
-            contrast_sign=result.reconstructions[0].contrast_sign,
-            rlnClassNumber=result.labels + 1,
-            rlnRandomSubset=result.halves + 1,
-            rlnParticleFigureOfMerit=result.weights,
-            jaxemState=result.labels + 1,
-            jaxemWeight=result.weights,
-            jaxemSharedLimit=result.verdicts[0].shared_A,
-            jaxemDiameter=options["diameter"],
-        )
+        hand_back(run, out, source, found=result, symmetry=options["symmetry"])
 
 
 def _own_limits_A(source: ParticleFile) -> tuple[float, float] | None:

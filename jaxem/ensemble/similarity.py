@@ -120,6 +120,8 @@ def similarity_matrix(
     """
     count = len(volumes)
     check_count(count)
+    if isinstance(volumes, list | tuple) and not all(hasattr(one, "shape") for one in volumes):
+        raise TypeError("Expected maps as arrays, such as a result's .reconstruction.volume.")
     sizes_A = np.array(pixel_size_A, float, ndmin=1)
     if len(sizes_A) not in (1, count):
         raise ValueError(f"Give one pixel size, or one for each of the {count} maps.")

@@ -33,7 +33,7 @@ from jaxem.imaging.likelihood import (
 from jaxem.imaging.micrograph import Micrograph
 from jaxem.imaging.noise import noise_spectrum, noise_weights
 from jaxem.imaging.objective import Objective
-from jaxem.imaging.particles import Batch, Particles, Poses
+from jaxem.imaging.particles import MIN_BOX, Batch, Particles, Poses
 from jaxem.imaging.polar import (
     angular_correlation,
     angular_harmonics,
@@ -64,6 +64,7 @@ from jaxem.imaging.shifts import centring_phase, search_shift, shift_gradient, s
 __all__ = [
     "CTF",
     "LEAST_MEMBERS",
+    "MIN_BOX",
     "NO_CTF",
     "OVERSAMPLING",
     "Batch",

@@ -51,7 +51,7 @@ class Classes(NamedTuple):
 
     def take(self, rows: Int[np.ndarray, " kept"]) -> "Classes":
         """The same classes, for a set of only these particles."""
-        poses = Poses(*(field[rows] for field in self.poses))
+        poses = self.poses.take(rows)
         return self._replace(labels=self.labels[rows], poses=poses, scores=self.scores[rows])
 
     def reordered(self, order: Sequence[int] | Int[np.ndarray, " kept"]) -> "Classes":

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxem.imaging.ctf import CTF
 
@@ -31,3 +32,10 @@ class Micrograph(NamedTuple):
         if pixel_size_A is None or ctf is None:
             raise ValueError("An array needs its optics. Give pixel_size_A, in Å, and ctf=CTF(…).")
         return cls(np.asarray(given), pixel_size_A, ctf)
+
+
+def made_finite(image: Float[np.ndarray, "rows columns"]) -> Float[np.ndarray, "rows columns"]:
+    """Pixels that are not finite become the mean, in place. One would spoil a whole spectrum."""
+    if not (finite := np.isfinite(image)).all():
+        image[~finite] = image[finite].sum(dtype=float) / max(finite.sum(), 1)
+    return image

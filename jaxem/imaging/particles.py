@@ -12,6 +12,8 @@ from jaxem.display import Tile, card_html
 from jaxem.imaging.ctf import CTF, NO_CTF
 from jaxem.imaging.units import check_ctf, check_pixel_size
 
+MIN_BOX = 16
+"""The least side of a particle that is read or extracted."""
 MIN_DIAMETER_PX = 12
 _SHOWN = 8
 
@@ -24,6 +26,10 @@ class Poses(NamedTuple):
     origins_A: Any
     """[count, 2], as (x, y)."""
 
+    def take(self, rows: ArrayLike | slice) -> "Poses":
+        """The poses of some particles."""
+        return Poses(self.rotations[rows], self.origins_A[rows])
+
     def checked(self, count: int) -> "Poses":
         """The same poses in NumPy, if they are rotation matrices and origins of so many images."""
         rotations, origins_A = (np.asarray(field, np.float32) for field in self)
@@ -33,9 +39,10 @@ class Poses(NamedTuple):
                 f"{rotations.shape} and {origins_A.shape}. For angles, use euler_to_matrix."
             )
         errors = np.abs(rotations @ rotations.mT - np.eye(3, dtype="f")[None]).max(axis=(1, 2))
-        if (wrong := ~(errors < 0.02) | ~np.isfinite(origins_A).all(axis=1)).any():
+        proper = np.sum(np.cross(rotations[:, 0], rotations[:, 1]) * rotations[:, 2], axis=1) > 0
+        if (wrong := ~(errors < 0.02) | ~proper | ~np.isfinite(origins_A).all(axis=1)).any():
             raise ValueError(
-                f"Pose {wrong.argmax()} must be a rotation matrix with a finite origin, in Å."
+                f"Pose {wrong.argmax()} needs a rotation matrix, not a mirror, and a finite origin."
             )
         return Poses(rotations, origins_A)
 

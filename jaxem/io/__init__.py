@@ -16,7 +16,7 @@ from jaxem.io.matches_leopard import write_leopard_matches
 from jaxem.io.micrographs import MicrographFile, read_image, read_micrographs
 from jaxem.io.model import read_atoms
 from jaxem.io.mrc import MAX_BOX, is_mrc, read_map, write_mrc, write_stack
-from jaxem.io.particles import MIN_BOX, ParticleFile, read_particles
+from jaxem.io.particles import ParticleFile, read_particles
 from jaxem.io.picks import PickFile, read_picks, write_extracted
 from jaxem.io.relion import ParticleTables
 from jaxem.io.requests import Request, describe_changes, file_marks
@@ -27,7 +27,6 @@ from jaxem.io.templates import read_template
 
 __all__ = [
     "MAX_BOX",
-    "MIN_BOX",
     "ImagePlaces",
     "LazyImages",
     "MicrographFile",

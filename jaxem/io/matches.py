@@ -22,8 +22,8 @@ _KEPT_LABELS = (
     "rlnCtfMaxResolution",
     "rlnCtfFigureOfMerit",
 )
-_NO_CANDIDATES = Candidates._make(
-    [*(np.empty((0, *shape), np.float32) for shape in [(2,), (3, 3), *[()] * 6]), np.empty(0, bool)]
+_NO_CANDIDATES = Candidates(
+    *[*(np.empty((0, *shape), "f") for shape in [(2,), (3, 3), *[()] * 6]), np.empty(0, bool)]
 )
 
 
@@ -39,8 +39,8 @@ def rank_candidates(
 
     rows = np.flatnonzero(joined("detected") | (not only_detected))
     order = rows[np.argsort(-joined("snr")[rows], kind="stable")]
-    source = np.repeat(np.array(indices, np.int32), [len(part.snr) for part in parts])
-    return Candidates._make(joined(name)[order] for name in Candidates._fields), source[order]
+    source = np.repeat(np.array(indices, np.int32), list(map(len, parts)))
+    return Candidates(*(joined(name)[order] for name in vars(_NO_CANDIDATES))), source[order]
 
 
 def write_matches(
@@ -109,7 +109,8 @@ def load_matches(path: Path | str) -> tuple[Matches, Request]:
         matches, request = read_archive(Path(path))
         if not isinstance(matches, Matches) or not isinstance(request, dict):
             raise ValueError(f"{path} holds no search.")
-        for field, empty in zip(matches.candidates, _NO_CANDIDATES, strict=True):
+        for name, empty in vars(_NO_CANDIDATES).items():
+            field = getattr(matches.candidates, name)
             if field.shape != (matches.candidates.snr.size, *empty.shape[1:]):
                 raise ValueError(f"The arrays of {path} do not fit together.")
     except ValueError as error:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxem.imaging import CTF, Micrograph
+from jaxem.imaging.micrograph import made_finite
 from jaxem.imaging.units import check_pixel_size
 from jaxem.io.ctffind import Fit, find_ctffind, read_ctffind, read_fits
 from jaxem.io.hints import python_hints
@@ -76,11 +77,8 @@ class MicrographFile:
 
 
 def read_image(layout: MrcLayout) -> Float[np.ndarray, "rows columns"]:
-    """Pixels that are not finite become the mean, or else one would spoil a whole spectrum."""
-    image = layout.values()[0]
-    if not (finite := np.isfinite(image)).all():
-        image[~finite] = image[finite].sum(dtype=float) / max(finite.sum(), 1)
-    return image
+    """A micrograph's pixels, `made_finite`."""
+    return made_finite(layout.values()[0])
 
 
 def _checked_layout(path: Path) -> MrcLayout:

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from numpy.dtypes import StringDType
 
 from jaxem.display import Tile, displayed
-from jaxem.imaging import NO_CTF, Particles, Poses
+from jaxem.imaging import MIN_BOX, NO_CTF, Particles, Poses
 from jaxem.imaging.units import check_pixel_size
 from jaxem.io import cistem
 from jaxem.io.cryosparc import CryosparcTables, read_cryosparc
@@ -25,8 +25,6 @@ from jaxem.io.star import read_star
 from jaxem.io.tables import SAME_SIZE, are_one_size, distinct, known_size_A
 from jaxem.io.text import check_rows
 
-MIN_BOX = 16
-"""The least side of a particle that is read."""
 _MAX_ZOOM = 16
 _FORMAT_SUFFIX = re.compile(r"(?<=.):mrcs?$")
 

@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
+from jaxem.abinitio import AbInitioResult
+from jaxem.classify import Classification
+from jaxem.geometry import point_group
 from jaxem.imaging import Poses
 from jaxem.io.cryosparc import CryosparcTables
 from jaxem.io.mrc import MrcLayout, write_stack
@@ -78,10 +81,28 @@ def rows_in_classes(source: ParticleFile, numbers: Iterable[int]) -> Int[np.ndar
     return np.flatnonzero(np.isin(found, list(wanted)))
 
 
+def _findings(result: AbInitioResult | Classification) -> tuple[Poses, float, dict[str, ArrayLike]]:
+    """A result's poses, contrast sign and columns."""
+    if isinstance(result, Classification):
+        classes = result.classes
+        numbers = dict.fromkeys(["rlnClassNumber", "jaxemClassNumber"], classes.labels + 1)
+        return classes.poses, result.contrast_sign, {**numbers, "jaxemClassScore": classes.scores}
+    columns: dict[str, ArrayLike] = {
+        "rlnClassNumber": result.labels + 1,
+        "rlnRandomSubset": result.halves + 1,
+        "rlnParticleFigureOfMerit": result.weights,
+        "jaxemState": result.labels + 1,
+        "jaxemWeight": result.weights,
+        "jaxemSharedLimit": result.verdicts[0].shared_A,
+        "jaxemDiameter": result.reconstruction.diameter_A,
+    }
+    return result.poses, result.reconstruction.contrast_sign, columns
+
+
 def write_particles(
     path: Path | str,
     source: ParticleFile,
-    poses: Poses | None = None,
+    found: AbInitioResult | Classification | Poses | None = None,
     *,
     rows: Int[np.ndarray, " chosen"] | None = None,
     symmetry: str = "C1",
@@ -89,8 +110,9 @@ def write_particles(
     stack_folder: Path | None = None,
     **columns: ArrayLike,
 ) -> None:
-    """Write the source's rows, or some, as a STAR file with new poses and any further columns.
+    """Write the source's rows, or some, as a STAR file with what was `found` for those rows.
 
+    A driver's result brings its poses, classes, weights and contrast, as in the command's file.
     A set from cryoSPARC also goes into a .cs file of the same name, on that program's axes for the
     `symmetry`. Image paths become absolute, so that they resolve wherever the file is read from.
     Stacks that RELION would refuse get a link or a copy in `stack_folder`, by default `stacks`
@@ -99,7 +121,23 @@ def write_particles(
     path, tables, places, sizes_A = Path(path), source.tables, source.places, source.pixel_sizes_A
     if rows is not None:
         tables, places, sizes_A = tables.take(rows), places.take(rows), sizes_A[rows]
+    poses: Poses | None
+    if isinstance(found, AbInitioResult | Classification):
+        poses, contrast_sign, own_columns = _findings(found)
+        columns = own_columns | columns
+    else:
+        poses = found
+    if poses is not None:
+        if len(poses.rotations) != tables.count:
+            raise ValueError(
+                f"Expected poses for the {tables.count} rows that are written, not "
+                f"{len(poses.rotations)}. For a run on some of the particles, give their rows=."
+            )
+        poses = poses.checked(tables.count)
     if isinstance(tables, CryosparcTables):
+        order = len(point_group(symmetry))
+        if isinstance(found, AbInitioResult) and len(found.reconstruction.group) != order:
+            raise ValueError("Give the run's symmetry=, which decides cryoSPARC's axes.")
         paths = np.array([os.fsencode(stack.path) for stack in places.stacks])
         own = tables.with_blobs(paths[places.stack_of_image], sizes_A)
         if poses is not None:

@@ -98,6 +98,9 @@ class LazyImages:
                 "Restore it, and run the command again."
             ) from None
 
+    def __array__(self, dtype: type | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
     def __getitem__(self, indices: int | slice | np.ndarray) -> Float[np.ndarray, "... y x"]:
         _, stack, section = self.places.take(indices)
         shape, order = np.shape(stack), np.lexsort((np.ravel(section), np.ravel(stack)))

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Real
 
-from jaxem.imaging import Micrograph, Particles, Poses
+from jaxem.imaging import MIN_BOX, Micrograph, Particles, Poses
+from jaxem.imaging.micrograph import made_finite
 from jaxem.match.results import Candidates
 
 _HOT_DEVIATIONS = 6.0
@@ -65,9 +66,16 @@ def extract_particles(
     micrograph: Micrograph, found: Candidates, box: int
 ) -> tuple[Particles, Poses]:
     """The `extract_boxes` of some candidates, such as `Matches.detections`, with their poses."""
-    if not isinstance(found, Candidates) or not len(found.snr):
-        raise ValueError("Expected one candidate or more, such as a search's .detections.")
+    if not isinstance(micrograph, Micrograph):
+        raise TypeError(
+            "Expected a micrograph as jaxem.imaging.Micrograph(image, pixel_size_A, ctf)."
+        )
+    if not isinstance(found, Candidates) or found.snr.ndim != 1 or not len(found):
+        raise ValueError("Expected one candidate or more, such as a search's .detections[:10].")
+    if box % 2 or box < MIN_BOX:
+        raise ValueError(f"The box must be an even number of pixels, from {MIN_BOX}, not {box}.")
     centres_px, (image, pixel_size_A, ctf) = np.rint(found.positions_px), micrograph
+    image = made_finite(np.array(image, np.float32))
     images = jax.jit(extract_boxes, static_argnums=2)(image, centres_px.astype(int), box)
     u_A, v_A = (own + found.defocus_offsets_A for own in (ctf.defocus_u_A, ctf.defocus_v_A))
     particles = Particles.of(images, pixel_size_A, replace(ctf, defocus_u_A=u_A, defocus_v_A=v_A))

@@ -27,7 +27,7 @@ def _first_hosts_search(search: Search) -> Search:
 def _to_first_host(own: Matches | None, host: int, maps: bool) -> Matches | None:
     """The matches of a host, on the first. Maps travel one by one, as each is copied on its way."""
     receiving = jax.process_index() == 0
-    sent = [*own.candidates, np.array([own.threshold, *own.noise])] if own else []
+    sent = [*jax.tree.leaves(own.candidates), np.array([own.threshold, *own.noise])] if own else []
     if not (arrays := arrays_from_host(sent, host)):
         return None
     fields: list[np.ndarray] = []

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -23,8 +25,11 @@ class ScoreMaps(NamedTuple):
     defocus_offset_A: Float[np.ndarray, "rows columns"]
 
 
-class Candidates(NamedTuple):
-    """Every local maximum, with its refined pose and exact scores. Detections come first."""
+class Candidates(eqx.Module):
+    """Every local maximum, with its refined pose and exact scores. Detections come first.
+
+    `len` counts them, and an index, a slice or a mask chooses some.
+    """
 
     positions_px: Float[np.ndarray, "count 2"]
     """The particle's centre as (x, y), counted from zero."""
@@ -39,6 +44,12 @@ class Candidates(NamedTuple):
     neg_log_p: Float[np.ndarray, " count"]
     detected: Bool[np.ndarray, " count"]
 
+    def __len__(self) -> int:
+        return len(self.snr)
+
+    def __getitem__(self, rows: int | slice | np.ndarray) -> "Candidates":
+        return jax.tree.map(lambda field: field[rows], self)
+
 
 def detection_facts(
     candidates: Candidates, threshold: float, micrographs: int = 1
@@ -47,9 +58,13 @@ def detection_facts(
     snr = candidates.snr[candidates.detected]
     span = f", with an SNR from {snr.min():.1f} to {snr.max():.1f}" if snr.size else ""
     facts = {
-        "Detections": f"{snr.size:,} of {candidates.snr.size:,} candidates{span}",
+        "Detections": f"{snr.size:,} of {len(candidates):,} candidates{span}",
         "SNR threshold": f"{threshold:.2f}",
     }
+    if (snr < threshold).any():
+        facts["SNR threshold"] += (
+            ". Detections under it passed against the noise between the others"
+        )
     if snr.size <= micrographs:
         facts["If you expected more"] = (
             "Check the pixel sizes, the defocus and its sign, the template's hand, "
@@ -74,7 +89,7 @@ class Matches(NamedTuple):
     @property
     def detections(self) -> Candidates:
         """The candidates that were detected, by falling SNR."""
-        return Candidates._make(field[self.candidates.detected] for field in self.candidates)
+        return self.candidates[self.candidates.detected]
 
     def facts(self) -> dict[str, str]:
         """What was found, in words."""

@@ -42,10 +42,11 @@ def agreement_figure(ensemble: Ensemble) -> Figure:
     """Every map's FSC with the medoid, and the band that counts."""
     pairs = ensemble.comparison
     figure = new_figure(3.4)
-    panel, frequency = figure.subplots(), np.arange(1, pairs.fsc.shape[-1]) / pairs.field_A
+    shells = min(pairs.fsc.shape[-1], int(pairs.field_A / (2 * pairs.pixel_sizes_A.min())) + 1)
+    panel, frequency = figure.subplots(), np.arange(1, shells) / pairs.field_A
     band = (1 / pairs.low_resolution_A, 1 / pairs.resolution_A)
     panel.axvspan(*band, color="whitesmoke", label="Compared")
-    for index, curve in enumerate(pairs.fsc[:, ensemble.medoid, 1:]):
+    for index, curve in enumerate(pairs.fsc[:, ensemble.medoid, 1:shells]):
         if index != ensemble.medoid:
             colour = _colour(ensemble, index)
             panel.plot(frequency, curve, color=colour, linewidth=1)

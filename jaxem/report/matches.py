@@ -138,9 +138,14 @@ def matching_sections(
     ]
 
 
-def extraction_sections(images: Float[np.ndarray, "count box box"]) -> list[Section]:
+def extraction_sections(
+    images: Float[np.ndarray, "count box box"], field_A: float
+) -> list[Section]:
     """A gallery of the first images of a stack."""
     blur_px = BLUR_RADII * images.shape[-1] / 3
-    caption = "The first images, low-passed for display. Protein should be white and centred."
+    caption = (
+        f"The first images, each {field_A:.0f} Å wide and low-passed for display. "
+        "Protein should be white and centred."
+    )
     smooth = gaussian_filter(images, blur_px, axes=(1, 2))
     return [Section("Particles", caption, gallery_figure(smooth))]

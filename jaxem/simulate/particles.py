@@ -56,7 +56,9 @@ def simulate_particles(
     if count < 1 or not snr > 0:
         raise ValueError(f"The count and the SNR must be positive, not {count} and {snr}.")
     generator = np.random.default_rng(seed)
-    rotations = np.asarray(jax.jit(random_rotations, static_argnums=1)(jax.random.key(seed), count))
+    # The seed's own key would give the very poses that a run with that seed starts from.
+    key = jax.random.key(generator.integers(2**31))
+    rotations = np.asarray(jax.jit(random_rotations, static_argnums=1)(key, count))
     poses = Poses(rotations, generator.normal(0, shift_A, (count, 2)).astype(np.float32))
     defocus, astigmatism = generator.uniform(*defocus_A, count), generator.uniform(0, 300, count)
     ctf = CTF(defocus + astigmatism, defocus - astigmatism, generator.uniform(0, 180, count))

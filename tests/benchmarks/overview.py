@@ -48,7 +48,7 @@ def main():
         f"{particles.count:,} simulated particles": mosaic(particles.images),
         "Their 2D classes": mosaic(classes.averages),
         f"The map from nothing, {result.resolution_A:.1f} Å": surface(volume),
-        f"Its {len(found.detections.snr)} matches in a micrograph": found.tiles()[0].image,
+        f"Its {len(found.detections)} matches in a micrograph": found.tiles()[0].image,
     }
     figure = jaxem.report.new_figure(2.65)
     for panel, (title, image) in zip(figure.subplots(1, 4), pictures.items(), strict=True):
