@@ -27,8 +27,8 @@ CASES = {
         7,
     ),
     "3": (
-        f"{SMALL}; SEEDS, ITERATIONS = 2, 130; {SHORT}",
-        "abs(2 * np.trace(counts) / COUNT - 1) > 0.4 "
+        f"{SMALL}; SNR, SEEDS, ITERATIONS = 2, 2, 130; {SHORT}",
+        "abs(2 * np.trace(counts) / COUNT - 1) > 0.8 "
         "and ensemble.outliers.tolist() == [False, False, True]",
         9,
     ),
