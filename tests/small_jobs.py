@@ -51,7 +51,7 @@ def class_stage(particles, iterations):
 
 
 def class_stages(particles):
-    first = class_stage(particles, 30)
+    first = class_stage(particles, 60)
     return first, replace(first, iterations=7, exploring=False, sorting=True)
 
 

@@ -12,7 +12,12 @@ from jaxem.imaging import CTF, Micrograph
 from jaxem.match.candidates import refined_maxima
 from jaxem.match.compressed import compressed_scores
 from jaxem.match.detection import detect
-from jaxem.match.filtering import CleanMicrograph, FilteredMicrograph, filter_micrograph
+from jaxem.match.filtering import (
+    CleanMicrograph,
+    FilteredMicrograph,
+    checked_and_clean,
+    filter_micrograph,
+)
 from jaxem.match.landscape import Landscape, survey_landscape
 from jaxem.match.local import exact_moments
 from jaxem.match.moments import mean_and_deviation
@@ -127,6 +132,7 @@ def search_micrograph(
         )
     if not false_positives > 0:
         raise ValueError(f"The number of false positives must be above 0, not {false_positives}.")
+    micrograph = checked_and_clean(micrograph, search.template.box)
     filtered, shape = filter_micrograph(micrograph, search.template.box), np.shape(micrograph.image)
     checkpoint = saved_together(stamped(checkpoint, (micrograph, _choices(search))))
     scoring, judging = (

@@ -115,13 +115,19 @@ def clean_micrograph(micrograph: Micrograph) -> CleanMicrograph | None:
     return None if clean is None else CleanMicrograph(clean, *micrograph[1:], measured)
 
 
-def filter_micrograph(micrograph: Micrograph | CleanMicrograph, box: int) -> FilteredMicrograph:
-    """Check and whiten a micrograph, and filter it for a template of this box."""
+def checked_and_clean(micrograph: Micrograph | CleanMicrograph, box: int) -> CleanMicrograph:
+    """Refuse a micrograph that cannot be searched for a template of this box, or else clean it."""
     check_shape(np.shape(micrograph.image), box)
     check_pixel_size(micrograph.pixel_size_A)
     check_ctf(micrograph.ctf)
     clean = micrograph if isinstance(micrograph, CleanMicrograph) else clean_micrograph(micrograph)
     if not clean:
         raise ValueError("The micrograph is blank.")
+    return clean
+
+
+def filter_micrograph(micrograph: Micrograph | CleanMicrograph, box: int) -> FilteredMicrograph:
+    """Check and whiten a micrograph, and filter it for a template of this box."""
+    clean = checked_and_clean(micrograph, box)
     scalars = jax.tree.map(lambda v: np.float32(v).reshape(()), (clean.pixel_size_A, clean.ctf))
     return _filter(clean.image, clean.measured, *scalars, box)
