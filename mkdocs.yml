@@ -30,7 +30,6 @@ plugins:
           options:
             filters: ["!^_"]
             heading_level: 2
-            show_attribute_values: false
             show_if_no_docstring: true
             separate_signature: true
             show_root_toc_entry: false

@@ -70,8 +70,10 @@ def default_schedule(particles: Particles, diameter_A: float, classes: int) -> t
         memory=(0.5, 0.8),
         exploring=True,
     )
-    if count <= pool:  # A smaller box would save less time than it takes to compile.
-        return form, settle, sort
+    if count <= pool:
+        # A smaller box would save less time than it takes to compile, so detail costs nothing.
+        form = replace(form, lowpass_A=settle.lowpass_A)
+        return form, replace(settle, lowpass_A=sort.lowpass_A), sort
     form = replace(form, iterations=100, box=scale.box(coarse_A), polish="none")
     # An off-centre particle needs several visits to find its origin, and coarse ones are cheapest.
     catch_up = replace(
