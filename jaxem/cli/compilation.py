@@ -21,14 +21,19 @@ _XLA_FLAGS = {
     "0.10": f"{_UNTUNED} --xla_cpu_use_fusion_emitters=false",
     "0.11": _UNTUNED,
 }
+_THREADED_FFT = "--xla_cpu_multi_thread_eigen"
 _CACHE_BYTES = 1 << 30
 _CACHE_WARNING = r"Error (reading|writing) persistent compilation cache entry for '([\w.-]*)"
 
 
 def set_xla_flags() -> None:
     """Make compilation faster, unless the user has flags. Call it before JAX computes anything."""
-    if flags := _XLA_FLAGS.get(".".join(version("jaxlib").split(".")[:2])):
+    release = ".".join(version("jaxlib").split(".")[:2])
+    if flags := _XLA_FLAGS.get(release):
         os.environ.setdefault("XLA_FLAGS", flags)
+    # Its threaded FFTs wait on the pool that they run in, and hang once they fill it.
+    if release == "0.11" and _THREADED_FFT not in os.environ["XLA_FLAGS"]:
+        os.environ["XLA_FLAGS"] += f" {_THREADED_FFT}=false"
 
 
 def trim_cache(folder: Path, limit_bytes: int) -> None:
